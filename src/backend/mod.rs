@@ -1,0 +1,1 @@
+//! The model servers behind one type.

@@ -1,0 +1,1 @@
+//! Find model files, check the fit, start and stop a backend.

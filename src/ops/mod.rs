@@ -1,0 +1,4 @@
+//! Jobs of several steps that the commands and the panel share.
+
+pub mod doctor;
+pub mod setup;

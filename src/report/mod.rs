@@ -1,0 +1,8 @@
+//! Views of the result types: tables, progress, plots and pages.
+
+pub mod delegate;
+pub mod doctor;
+pub mod page;
+pub mod tools;
+pub mod transform;
+pub mod verify;

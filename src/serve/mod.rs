@@ -1,0 +1,5 @@
+//! The long-running doors. Transport only.
+
+pub mod mcp;
+pub mod panel;
+pub mod proxy;
