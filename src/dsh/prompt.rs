@@ -1,1 +1,226 @@
+//! How to recognise the parts of a request from DSH. Their names are not on the wire, only their words.
 
+pub const IDENTITY: &str = "harness:identity";
+pub const PERSONA: &str = "deployment:persona";
+pub const PLAN_POLICY: &str = "plan:policy";
+pub const FILE_REFERENCE: &str = "context:file-reference";
+pub const DELIVERABLES: &str = "ui:deliverable-file-references";
+pub const WORKSPACE_INSTRUCTIONS: &str = "context:agents-md";
+pub const SKILL_LIST: &str = "context:skills";
+pub const RUNTIME_CONTEXT: &str = "context:runtime";
+
+/// The only tool of the preset that declares all the others in its system text.
+pub const RUN_CODE: &str = "run_code";
+/// The parameters with which a call asks for a wider sandbox.
+pub const ESCALATION_PARAMETERS: [&str; 2] = ["sandbox_permissions", "justification"];
+/// What DSH leaves where it has cut the middle out of a tool result.
+pub const PRUNE_MARKER: &str = "[... tool result middle pruned ...]";
+
+struct Known {
+    name: &'static str,
+    opens: &'static str,
+    /// How the last paragraph opens, for a section of several.
+    closes: Option<&'static str>,
+    /// The prefix or suffix that the names of its tools share, with `*` for the rest.
+    tools: Option<&'static str>,
+}
+
+const fn general(name: &'static str, opens: &'static str) -> Known {
+    Known { name, opens, closes: None, tools: None }
+}
+
+const fn of_tools(name: &'static str, opens: &'static str, tools: &'static str) -> Known {
+    Known { name, opens, closes: None, tools: Some(tools) }
+}
+
+const SECTIONS: &[Known] = &[
+    general(IDENTITY, "You are an AI agent powered by DeepSeek Harness"),
+    general(PERSONA, "You are a coding agent powered by"),
+    general("harness:source", "The DeepSeek Harness implementation checkout"),
+    general("app:web-surface", "You are interacting with the user through"),
+    general(FILE_REFERENCE, "Paths prefixed with @"),
+    general(DELIVERABLES, "When you successfully create or modify files"),
+    general("sandbox:policy", "Current DSH file policy"),
+    general("approval:policy", "Approval policy"),
+    Known { closes: Some("When ready, call exit_plan_mode"), ..general(PLAN_POLICY, "You are in plan mode.") },
+    of_tools("tool:bash", "Check the [exit code: N] marker", "bash"),
+    of_tools("tool:pwsh", "Non-zero exits are reported as", "pwsh"),
+    of_tools("tool:jobs", "Track every background job id", "job_*"),
+    of_tools("tool:goal", "Use goal tools", "*_goal"),
+    of_tools("tool:subagent", "Use subagent in the background", "subagent"),
+    of_tools("tool:subagent_fork", "Use subagent_fork in the background", "subagent_fork"),
+    Known {
+        closes: Some("- Do not wait inside a Tool"),
+        ..of_tools("tool:cordis", "# Dynamic Cordis Plugins", "cordis_*")
+    },
+];
+
+/// One or more paragraphs of the system text or of the runtime context.
+#[derive(Debug, PartialEq)]
+pub struct Section<'a> {
+    /// `None` for text that is not known, such as another plugin's.
+    pub name: Option<String>,
+    pub text: &'a str,
+    tools: Option<&'a str>,
+}
+
+impl Section<'_> {
+    pub fn is(&self, name: &str) -> bool {
+        self.name.as_deref() == Some(name)
+    }
+
+    pub fn is_about_tools(&self) -> bool {
+        self.tools.is_some()
+    }
+
+    pub fn explains(&self, tool: &str) -> bool {
+        self.tools.is_some_and(|pattern| match pattern.split_once('*') {
+            Some((prefix, suffix)) => tool.starts_with(prefix) && tool.ends_with(suffix),
+            None => tool == pattern,
+        })
+    }
+}
+
+/// Splits at blank lines. Joining the sections with blank lines gives `text` back.
+pub fn sections(text: &str) -> Vec<Section<'_>> {
+    let mut found = Vec::new();
+    let mut rest = Some(text);
+    while let Some(text) = rest {
+        let known = SECTIONS.iter().find(|known| text.starts_with(known.opens));
+        // A long section whose end has been reworded counts as unknown, so nothing after it goes with it.
+        let (known, last_paragraph) = match known.and_then(|known| known.closes) {
+            Some(closes) => text.find(&format!("\n\n{closes}")).map_or((None, 0), |at| (known, at + 2)),
+            None => (known, 0),
+        };
+        let end = text[last_paragraph..].find("\n\n").map(|at| last_paragraph + at);
+        rest = end.map(|end| &text[end + 2..]);
+        let text = &text[..end.unwrap_or(text.len())];
+        found.push(match (known, tool_introduced_by(text)) {
+            (Some(known), _) => Section { name: Some(known.name.into()), text, tools: known.tools },
+            (None, tool) => Section { name: tool.map(|tool| format!("tool:{tool}")), text, tools: tool },
+        });
+    }
+    found
+}
+
+fn tool_introduced_by(paragraph: &str) -> Option<&str> {
+    let (name, rest) = paragraph.strip_prefix("Use the ")?.split_once(' ')?;
+    let is_the_word_tool = !rest.strip_prefix("tool")?.starts_with(char::is_alphanumeric);
+    is_the_word_tool.then(|| name.trim_matches('`'))
+}
+
+/// The names that a setting may use, beside `tool:NAME` for any tool.
+pub fn section_names() -> impl Iterator<Item = &'static str> {
+    SECTIONS.iter().map(|known| known.name).chain([WORKSPACE_INSTRUCTIONS, SKILL_LIST, RUNTIME_CONTEXT])
+}
+
+pub fn is_dsh_system_text(text: &str) -> bool {
+    sections(text).iter().any(|section| {
+        section.is(IDENTITY) || section.is(PERSONA) && section.text.contains("Your working directory is")
+    })
+}
+
+pub fn is_title_request(system_text: &str) -> bool {
+    system_text.starts_with("Create a concise title for")
+}
+
+/// A `user` message that DSH wrote itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Injected {
+    WorkspaceInstructions,
+    SkillList,
+    OtherReminder,
+    RuntimeContext,
+    Checkpoint,
+    CompactionOrder,
+}
+
+impl Injected {
+    pub fn of(user_text: &str) -> Option<Self> {
+        const OPENINGS: [(&str, Injected); 7] = [
+            ("<system-reminder>\nThe following workspace instructions", Injected::WorkspaceInstructions),
+            ("<system-reminder>\nA skill is a reusable set", Injected::SkillList),
+            ("<system-reminder>\nThe available skill catalog changed", Injected::SkillList),
+            ("<system-reminder>", Injected::OtherReminder),
+            ("Current runtime context", Injected::RuntimeContext),
+            ("This is an automatically generated checkpoint", Injected::Checkpoint),
+            ("You are now acting as a compaction engine", Injected::CompactionOrder),
+        ];
+        OPENINGS.iter().find(|(opens, _)| user_text.starts_with(opens)).map(|&(_, kind)| kind)
+    }
+
+    pub fn section_name(self) -> Option<&'static str> {
+        match self {
+            Self::WorkspaceInstructions => Some(WORKSPACE_INSTRUCTIONS),
+            Self::SkillList => Some(SKILL_LIST),
+            Self::RuntimeContext => Some(RUNTIME_CONTEXT),
+            Self::OtherReminder | Self::Checkpoint | Self::CompactionOrder => None,
+        }
+    }
+
+    /// Standing instructions, as opposed to a record of the conversation or an order to make one.
+    pub fn is_context(self) -> bool {
+        !matches!(self, Self::Checkpoint | Self::CompactionOrder)
+    }
+}
+
+/// Whether the sandbox stopped the call. A file that merely quotes the marker has it after a line number.
+pub fn shows_denial(result: &str) -> bool {
+    let marked = memchr::memmem::find_iter(result.as_bytes(), "[sandbox: ").any(|at| {
+        let (before, marker) = result.split_at(at);
+        let opens_line = before.is_empty() || before.ends_with('\n') || before == "Error: ";
+        opens_line
+            && ["[sandbox: file access denied", "[sandbox: escalation"].iter().any(|m| marker.starts_with(m))
+    });
+    // The Windows sandbox denies pipes with no marker of its own.
+    marked || shows_failure(result) && result.contains("spawn EPERM")
+}
+
+pub fn shows_failure(result: &str) -> bool {
+    let last_line = result.trim_end().rsplit('\n').next().unwrap_or_default();
+    result.starts_with("Error")
+        || last_line.starts_with("[exit code: ") && last_line != "[exit code: 0]"
+        || ["[sandbox: ", "[timed out", "[killed"].iter().any(|marker| last_line.starts_with(marker))
+}
+
+/// The file that a result of `read`, or of a `write`, is about.
+pub fn result_path(result: &str) -> Option<&str> {
+    let (first_line, _) = result.strip_prefix("<path>")?.split_once('\n')?;
+    first_line.strip_suffix("</path>")
+}
+
+/// The number in front of a line in a result of `read`.
+pub fn line_number(line: &str) -> Option<usize> {
+    line.split_once(':')?.0.parse().ok()
+}
+
+/// The directory against which DSH resolves relative paths.
+pub fn working_directory(system_text: &str) -> Option<&str> {
+    let (_, rest) = system_text.split_once("Your working directory is ")?;
+    let line = rest.lines().next()?;
+    Some(line.strip_suffix('.').unwrap_or(line))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn names(text: &str) -> Vec<String> {
+        sections(text).into_iter().map(|section| section.name.unwrap_or("?".into())).collect()
+    }
+
+    #[test]
+    fn a_long_section_ends_at_its_last_paragraph() {
+        let text = "# Dynamic Cordis Plugins\n\nA\n\n- Do not wait inside a Tool.\n- B\n\nMine\n\nUse the x tool.";
+        assert_eq!(names(text), ["tool:cordis", "?", "tool:x"]);
+        assert_eq!(names("# Dynamic Cordis Plugins\n\nMine"), ["?", "?"]);
+        assert_eq!(names("Use the right toolchain."), ["?"]);
+    }
+
+    #[test]
+    fn a_quoted_marker_is_no_denial() {
+        assert!(shows_denial("touch: no\n[sandbox: file access denied under read-only mode]\n[exit code: 1]"));
+        assert!(shows_denial("Error: [sandbox: file access denied under read-only mode]"));
+        assert!(!shows_denial("<content>\n7: [sandbox: file access denied under read-only mode]"));
+    }
+}

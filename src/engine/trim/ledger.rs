@@ -1,0 +1,79 @@
+//! A short account of the conversation so far. It changes with every request, so it goes last.
+
+use indexmap::IndexSet;
+use serde::Deserialize;
+
+use super::request::{Call, Message, Request};
+use crate::dsh::prompt::Injected;
+use crate::store::config::trim::TrimConfig;
+
+pub const LEDGER_OPENING: &str = "[Ledger, not a request]";
+const QUOTED_CHARS: usize = 60;
+const MAX_OLDER_TURNS: usize = 20;
+/// The ledger orients the model and decides nothing, so DSH's own rough rule will do.
+const BYTES_PER_TOKEN: usize = 4;
+
+struct Turn<'a> {
+    asked: &'a str,
+    steps: usize,
+    calls: Vec<&'a Call>,
+}
+
+pub fn ledger(request: &Request, config: &TrimConfig) -> String {
+    let turns = turns(&request.messages);
+    let calls = || turns.iter().flat_map(|turn| &turn.calls);
+    let bytes = request.messages.iter().map(|message| message.text().len()).sum::<usize>()
+        + calls().map(|call| call.function.arguments.len()).sum::<usize>()
+        + request.tools.as_ref().map_or(0, |tools| tools.get().len());
+    let mut lines = vec![format!(
+        "{LEDGER_OPENING} Turn {}, step {}; {} messages, {} calls, about {} tokens.",
+        turns.len(),
+        turns.last().map_or(0, |turn| turn.steps) + 1,
+        request.messages.len(),
+        calls().count(),
+        bytes / BYTES_PER_TOKEN,
+    )];
+    let first_recent = turns.len().saturating_sub(config.ledger_turns);
+    for (index, turn) in turns.iter().enumerate().skip(first_recent.saturating_sub(MAX_OLDER_TURNS)) {
+        let (label, items) = if index < first_recent {
+            let files: IndexSet<String> = turn.calls.iter().filter_map(|call| file_of(call)).collect();
+            ("files", files.into_iter().take(config.ledger_files).collect::<Vec<_>>())
+        } else {
+            let latest = &turn.calls[turn.calls.len().saturating_sub(config.ledger_tools)..];
+            ("tools", latest.iter().map(|call| call.function.name.clone()).collect())
+        };
+        let asked: String = turn.asked.lines().next().unwrap_or_default().chars().take(QUOTED_CHARS).collect();
+        let more = if asked.len() < turn.asked.len() { "…" } else { "" };
+        let done = if items.is_empty() { String::new() } else { format!(" ({label}: {})", items.join(", ")) };
+        lines.push(format!("Turn {}: {asked}{more}{done}", index + 1));
+    }
+    lines.join("\n")
+}
+
+/// A turn opens with a person's message. One that follows a tool result is a hook's note or a reminder.
+fn turns<'a>(messages: &'a [Message]) -> Vec<Turn<'a>> {
+    let mut turns: Vec<Turn> = Vec::new();
+    let mut awaits_user = true;
+    for message in messages {
+        if message.role == "user" && awaits_user && !message.injected().is_some_and(Injected::is_context) {
+            let asked = if message.injected().is_some() { "see the checkpoint" } else { message.text().trim() };
+            turns.push(Turn { asked, steps: 0, calls: Vec::new() });
+            awaits_user = false;
+        } else if message.role == "assistant" {
+            awaits_user = message.calls.is_empty();
+            if let Some(turn) = turns.last_mut() {
+                turn.steps += 1;
+                turn.calls.extend(&message.calls);
+            }
+        }
+    }
+    turns
+}
+
+fn file_of(call: &Call) -> Option<String> {
+    #[derive(Deserialize)]
+    struct Arguments {
+        file_path: String,
+    }
+    serde_json::from_str::<Arguments>(&call.function.arguments).ok().map(|arguments| arguments.file_path)
+}
