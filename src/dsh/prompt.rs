@@ -42,7 +42,10 @@ const SECTIONS: &[Known] = &[
     general(DELIVERABLES, "When you successfully create or modify files"),
     general("sandbox:policy", "Current DSH file policy"),
     general("approval:policy", "Approval policy"),
-    Known { closes: Some("When ready, call exit_plan_mode"), ..general(PLAN_POLICY, "You are in plan mode.") },
+    Known {
+        closes: Some("When ready, call exit_plan_mode"),
+        ..general(PLAN_POLICY, "You are in plan mode.")
+    },
     of_tools("tool:bash", "Check the [exit code: N] marker", "bash"),
     of_tools("tool:pwsh", "Non-zero exits are reported as", "pwsh"),
     of_tools("tool:jobs", "Track every background job id", "job_*"),
@@ -211,7 +214,8 @@ mod tests {
 
     #[test]
     fn a_long_section_ends_at_its_last_paragraph() {
-        let text = "# Dynamic Cordis Plugins\n\nA\n\n- Do not wait inside a Tool.\n- B\n\nMine\n\nUse the x tool.";
+        let text =
+            "# Dynamic Cordis Plugins\n\nA\n\n- Do not wait inside a Tool.\n- B\n\nMine\n\nUse the x tool.";
         assert_eq!(names(text), ["tool:cordis", "?", "tool:x"]);
         assert_eq!(names("# Dynamic Cordis Plugins\n\nMine"), ["?", "?"]);
         assert_eq!(names("Use the right toolchain."), ["?"]);
@@ -219,7 +223,9 @@ mod tests {
 
     #[test]
     fn a_quoted_marker_is_no_denial() {
-        assert!(shows_denial("touch: no\n[sandbox: file access denied under read-only mode]\n[exit code: 1]"));
+        assert!(shows_denial(
+            "touch: no\n[sandbox: file access denied under read-only mode]\n[exit code: 1]"
+        ));
         assert!(shows_denial("Error: [sandbox: file access denied under read-only mode]"));
         assert!(!shows_denial("<content>\n7: [sandbox: file access denied under read-only mode]"));
     }

@@ -1,1 +1,3 @@
+//! One request's way to the model and back: fit the window, call, guard the reply.
 
+pub mod leak;

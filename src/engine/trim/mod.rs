@@ -65,7 +65,8 @@ pub struct Trimmer {
 
 impl Trimmer {
     pub fn new(config: &TrimConfig) -> Result<Self, Error> {
-        let is_known = |name: &&String| name.starts_with("tool:") || prompt::section_names().any(|n| n == *name);
+        let is_known =
+            |name: &&String| name.starts_with("tool:") || prompt::section_names().any(|n| n == *name);
         if let Some(name) = config.drop_sections.iter().find(|name| !is_known(name)) {
             let known = prompt::section_names().collect::<Vec<_>>().join(", ");
             let problem = format!(
@@ -74,7 +75,11 @@ impl Trimmer {
             );
             return Err(Error::Setting { key: "drop_sections", problem });
         }
-        if config.drop_blocks.iter().any(|block| block.from.trim().is_empty() || block.to.as_deref() == Some("")) {
+        if config
+            .drop_blocks
+            .iter()
+            .any(|block| block.from.trim().is_empty() || block.to.as_deref() == Some(""))
+        {
             return Err(Error::Setting { key: "drop_blocks", problem: "`from` and `to` need words".into() });
         }
         let preset = if config.preset == Preset::Plus { wording::PLUS_TOOLS } else { wording::LIGHT_TOOLS };
@@ -113,7 +118,8 @@ impl Trimmer {
             return Ok(saving);
         }
         let from_dsh = request.is_from_dsh();
-        let in_full = (from_dsh || self.config.all_clients) && !prompt::is_title_request(request.system_text());
+        let in_full =
+            (from_dsh || self.config.all_clients) && !prompt::is_title_request(request.system_text());
 
         request.messages.retain_mut(|message| match text::without_named(message, &self.config, in_full) {
             Some(text) => saving.edit(message, text),
@@ -130,7 +136,9 @@ impl Trimmer {
         saving.hidden_tools = hidden.iter().map(|tool| tool.name.clone()).collect();
         if in_full && !offered.is_empty() || !hidden.is_empty() {
             let escalation = needs.escalation || !self.config.hide_escalation;
-            let schemas = kept.iter().map(|t| if in_full { t.rewritten(&self.config, escalation) } else { Ok(&*t.json) });
+            let schemas = kept
+                .iter()
+                .map(|t| if in_full { t.rewritten(&self.config, escalation) } else { Ok(&*t.json) });
             let schemas = schemas.collect::<Result<Vec<_>, _>>()?;
             // Servers refuse an empty list.
             let tools = (!schemas.is_empty()).then(|| tools::raw(&schemas));
@@ -143,7 +151,8 @@ impl Trimmer {
         }
 
         if let Some(system) = request.messages.first_mut().filter(|message| message.is_system()) {
-            let text = text::system_text(system.text(), &self.config, &saving.kept_tools, &saving.hidden_tools);
+            let text =
+                text::system_text(system.text(), &self.config, &saving.kept_tools, &saving.hidden_tools);
             if !saving.edit(system, text) {
                 request.messages.remove(0);
             }
@@ -205,13 +214,15 @@ impl<'a> Needs<'a> {
             let arguments = &call.function.arguments;
             ["bash", "pwsh"].contains(&call.function.name.as_str())
                 && arguments.contains("run_in_background")
-                && serde_json::from_str::<Value>(arguments).is_ok_and(|value| value["run_in_background"] == true)
+                && serde_json::from_str::<Value>(arguments)
+                    .is_ok_and(|value| value["run_in_background"] == true)
         };
         Ok(Self {
             instructions: system.chain(context.map(Message::text)).collect(),
             chosen_tool: request.field("tool_choice")?,
             has_background_job: messages().flat_map(|message| &message.calls).any(starts_job),
-            escalation: messages().any(|message| message.role == "tool" && prompt::shows_denial(message.text())),
+            escalation: messages()
+                .any(|message| message.role == "tool" && prompt::shows_denial(message.text())),
         })
     }
 

@@ -16,7 +16,8 @@ pub fn without_named(message: &Message, config: &TrimConfig, from_dsh: bool) -> 
     let is_named = |name: Option<&str>| config.drop_sections.iter().any(|named| Some(named.as_str()) == name);
     let is_instructions = message.is_system() || injected.is_some();
     // A plugin's own message opens with its block; a person who quotes those words keeps them.
-    let is_block = || message.role == "user" && config.drop_blocks.iter().any(|b| message.text().starts_with(&b.from));
+    let is_block =
+        || message.role == "user" && config.drop_blocks.iter().any(|b| message.text().starts_with(&b.from));
     if !config.drop_text || !is_instructions && !is_block() {
         return None;
     }

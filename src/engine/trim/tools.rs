@@ -97,7 +97,12 @@ struct Shortener {
 
 impl Shortener {
     /// `None` if it is nested too deeply.
-    fn schema(&self, json: &RawValue, property: Option<&str>, depth: usize) -> Option<Cow<'static, RawValue>> {
+    fn schema(
+        &self,
+        json: &RawValue,
+        property: Option<&str>,
+        depth: usize,
+    ) -> Option<Cow<'static, RawValue>> {
         if depth > MAX_SCHEMA_DEPTH {
             return None;
         }

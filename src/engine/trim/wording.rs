@@ -3,9 +3,26 @@
 use crate::dsh::prompt::{self, Section};
 
 pub const LIGHT_TOOLS: &[&str] = &[
-    "bash", "pwsh", "ops_bash", "read", "ops_read_files", "ops_inspect_local_file", "write", "edit", "glob",
-    "ops_glob", "grep", "ops_grep", "working_directory", "job_output", "job_list", "job_kill", "todo_write",
-    "present", "read_image", "ask_user_question",
+    "bash",
+    "pwsh",
+    "ops_bash",
+    "read",
+    "ops_read_files",
+    "ops_inspect_local_file",
+    "write",
+    "edit",
+    "glob",
+    "ops_glob",
+    "grep",
+    "ops_grep",
+    "working_directory",
+    "job_output",
+    "job_list",
+    "job_kill",
+    "todo_write",
+    "present",
+    "read_image",
+    "ask_user_question",
 ];
 pub const PLUS_TOOLS: &[&str] =
     &["read", "read_image", "write", "edit", "grep", "glob", "bash", "pwsh", "todo_write"];
@@ -44,7 +61,8 @@ pub fn page_covers(section: &Section) -> bool {
 
 pub fn page(replaced: &[Section]) -> String {
     let wanted = |name: &str| replaced.iter().any(|section| section.is(name));
-    let lines = PAGE_LINES.iter().filter(|(name, line)| !line.is_empty() && wanted(name)).map(|(_, line)| *line);
+    let lines =
+        PAGE_LINES.iter().filter(|(name, line)| !line.is_empty() && wanted(name)).map(|(_, line)| *line);
     [PAGE_OPENING].into_iter().chain(lines).collect::<Vec<_>>().join("\n")
 }
 
