@@ -6,3 +6,4 @@ pub mod patch;
 pub mod prompt;
 pub mod route;
 pub mod rows;
+pub mod yaml;

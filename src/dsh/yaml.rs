@@ -1,0 +1,1 @@
+//! YAML as DSH reads it.
