@@ -1,1 +1,269 @@
+//! Edit a `cordis.patch.yml` in place.
+//!
+//! Each entry that dsh-bench adds has a comment above it that names the command and a checksum of the entry.
+//! An entry is ours to replace or remove only while that checksum holds. After every edit the text is parsed
+//! again and must mean exactly what was intended.
 
+mod splice;
+#[cfg(test)]
+mod tests;
+mod tree;
+
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+use self::tree::{Node, Place};
+use super::yaml;
+
+pub const PROVIDERS_ROW: &str = "llm-pi-ai";
+pub const DEFAULT_MODEL_ROW: &str = "agent-default-model";
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("it is not valid YAML, so DSH cannot start with it either: {0}")]
+    Syntax(String),
+    #[error("it is not a YAML list of rows such as `- id: llm-pi-ai`")]
+    NotAList,
+    #[error(
+        "it has a provider `{0}` that dsh-bench did not write, or that was edited since\n\
+         hint: choose another name with `--provider NAME`, or replace it with `--force`"
+    )]
+    Foreign(String),
+    #[error(
+        "the place to edit is an alias, an expression or shared through an anchor\n\
+         hint: write that part out as plain YAML, or add the output of `dsh-bench route` by hand"
+    )]
+    Uneditable,
+}
+
+/// The command that adds an entry.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Author {
+    Route,
+    Setup,
+}
+
+impl Author {
+    const ALL: [Self; 2] = [Self::Route, Self::Setup];
+
+    fn label(self) -> &'static str {
+        match self {
+            Self::Route => "# added by dsh-bench route",
+            Self::Setup => "# added by dsh-bench setup",
+        }
+    }
+
+    fn mark(self, value: &Value) -> String {
+        format!("{} ({})", self.label(), hex::encode(&Sha256::digest(canonical(value).to_string())[..4]))
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Patch {
+    text: String,
+    rows: Value,
+    root: Node,
+}
+
+impl Patch {
+    /// A text with no list in it, which DSH refuses, is given an empty one.
+    pub fn parse(text: &str) -> Result<Self, Error> {
+        let mut text = text.to_owned();
+        if lacks_list(&text) {
+            let newline = if text.contains("\r\n") { "\r\n" } else { "\n" };
+            let open_line = if text.is_empty() || text.ends_with('\n') { "" } else { newline };
+            text += &format!("{open_line}[]{newline}");
+        }
+        let rows = yaml::parse(&text).map_err(Error::Syntax)?;
+        if !rows.is_array() {
+            return Err(Error::NotAList);
+        }
+        Ok(Self { root: Node::parse(&text)?, rows, text })
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// Whether DSH would read the same from both.
+    pub fn means_the_same(&self, other: &Self) -> bool {
+        self.rows == other.rows
+    }
+
+    /// The `config` in force for a row: the last one, since each replaces the one before it whole.
+    pub fn config(&self, id: &str) -> Option<&Value> {
+        self.configs(id).pop()
+    }
+
+    /// Every `config` given for a row, in order.
+    pub fn configs(&self, id: &str) -> Vec<&Value> {
+        self.rows_named(id).filter_map(|place| self.value(&place).get("config")).collect()
+    }
+
+    /// The rows under `insert`.
+    pub fn inserted(&self) -> impl Iterator<Item = &Value> {
+        self.row_places().filter(|place| place.len() > 1).map(|place| self.value(&place))
+    }
+
+    pub fn provider(&self, name: &str) -> Option<&Value> {
+        self.config(PROVIDERS_ROW)?.get("providers")?.get(name)
+    }
+
+    /// Who wrote the provider, if it is still as dsh-bench left it.
+    pub fn provider_author(&self, name: &str) -> Option<Author> {
+        self.author(&self.root.find(&self.providers_place()?, name)?)
+    }
+
+    /// Adds a provider to the row in force. It replaces one of ours, and with `force` anybody's.
+    pub fn set_provider(&mut self, name: &str, body: &Value, by: Author, force: bool) -> Result<(), Error> {
+        match self.provider(name) {
+            Some(present) if present == body => return Ok(()),
+            Some(_) if !force && self.provider_author(name).is_none() => {
+                return Err(Error::Foreign(name.into()));
+            }
+            Some(_) => {
+                let place = self.providers_place().and_then(|providers| self.root.find(&providers, name));
+                self.remove(&place.ok_or(Error::Uneditable)?)?;
+            }
+            None => {}
+        }
+        match self.config(PROVIDERS_ROW) {
+            None => self.add_row(&json!({"id": PROVIDERS_ROW, "config": {"providers": {}}}), by)?,
+            Some(config) if config.get("providers").is_none() => {
+                let config = self.config_place(PROVIDERS_ROW).ok_or(Error::Uneditable)?;
+                self.append(&config, Some("providers"), &json!({}), by)?;
+            }
+            Some(_) => {}
+        }
+        self.append(&self.providers_place().ok_or(Error::Uneditable)?, Some(name), body, by)
+    }
+
+    /// Puts a `config` in force with a row of our own at the end. The user's rows stay above it.
+    pub fn set_config(&mut self, id: &str, config: &Value, by: Author) -> Result<(), Error> {
+        if self.config(id) == Some(config) {
+            return Ok(());
+        }
+        let earlier = self.rows_named(id).find(|place| self.author(place) == Some(by));
+        if let Some(place) = earlier {
+            self.remove(&place)?;
+        }
+        self.add_row(&json!({"id": id, "config": config}), by)
+    }
+
+    pub fn add_row(&mut self, row: &Value, by: Author) -> Result<(), Error> {
+        self.append(&[], None, row, by)
+    }
+
+    /// Takes out what `by` added. Returns the line numbers of its entries that stay, since they were edited.
+    pub fn remove_added(&mut self, by: Author) -> Result<Vec<usize>, Error> {
+        while let Some(place) = self.marked(by).into_iter().rfind(|place| self.author(place) == Some(by)) {
+            self.remove(&place)?;
+        }
+        let holds_providers = |place: &Place| {
+            self.value(place)["id"] == PROVIDERS_ROW
+                || self.root.at(place).key.as_deref() == Some("providers")
+        };
+        let edited = self.marked(by).into_iter().filter(|place| !holds_providers(place));
+        Ok(edited.map(|place| self.text[..self.root.at(&place).start].matches('\n').count() + 1).collect())
+    }
+
+    fn value(&self, place: &[usize]) -> &Value {
+        self.rows.pointer(&self.root.pointer(place)).unwrap_or(&Value::Null)
+    }
+
+    fn children(&self, parent: Place) -> impl Iterator<Item = Place> {
+        (0..self.root.at(&parent).children.len()).map(move |index| [&parent[..], &[index]].concat())
+    }
+
+    fn row_places(&self) -> impl Iterator<Item = Place> {
+        self.children(vec![]).flat_map(|row| match self.root.find(&row, "insert") {
+            Some(inserted) => self.children(inserted).collect(),
+            None => vec![row],
+        })
+    }
+
+    fn rows_named(&self, id: &str) -> impl Iterator<Item = Place> {
+        self.row_places().filter(move |place| self.value(place)["id"] == id)
+    }
+
+    fn config_place(&self, id: &str) -> Option<Place> {
+        let row = self.rows_named(id).filter(|row| self.value(row).get("config").is_some()).last()?;
+        self.root.find(&row, "config")
+    }
+
+    fn providers_place(&self) -> Option<Place> {
+        self.root.find(&self.config_place(PROVIDERS_ROW)?, "providers")
+    }
+
+    fn mark_above(&self, place: &[usize]) -> Option<&str> {
+        let node = self.root.at(place);
+        // A mark above `- id: x` is the row's, not its first key's.
+        if place.len() > 1 && self.root.at(&place[..place.len() - 1]).start == node.start {
+            return None;
+        }
+        let line = splice::line_above(&self.text, node)?.trim();
+        Author::ALL.iter().any(|author| line.starts_with(author.label())).then_some(line)
+    }
+
+    fn author(&self, place: &[usize]) -> Option<Author> {
+        let mark = self.mark_above(place)?;
+        Author::ALL.into_iter().find(|author| mark == author.mark(self.value(place)))
+    }
+
+    /// The entries under a mark of `by`, in the order of the text.
+    fn marked(&self, by: Author) -> Vec<Place> {
+        let (mut marked, mut pending) = (Vec::new(), Vec::from_iter(self.children(vec![])));
+        while let Some(place) = pending.pop() {
+            pending.extend(self.children(place.clone()));
+            if self.mark_above(&place).is_some_and(|mark| mark.starts_with(by.label())) {
+                marked.push(place);
+            }
+        }
+        marked.sort();
+        marked
+    }
+
+    fn append(&mut self, place: &[usize], key: Option<&str>, value: &Value, by: Author) -> Result<(), Error> {
+        let mut intended = self.rows.clone();
+        match (intended.pointer_mut(&self.root.pointer(place)), key) {
+            (Some(Value::Array(rows)), None) => rows.push(value.clone()),
+            (Some(map @ (Value::Object(_) | Value::Null)), Some(key)) => map[key] = value.clone(),
+            _ => return Err(Error::Uneditable),
+        }
+        let text = splice::append(&self.text, &self.root, place, key, value, &by.mark(value));
+        self.accept(&text.ok_or(Error::Uneditable)?, &intended)
+    }
+
+    fn remove(&mut self, place: &[usize]) -> Result<(), Error> {
+        let (index, parent) = place.split_last().ok_or(Error::Uneditable)?;
+        let mut intended = self.rows.clone();
+        match (intended.pointer_mut(&self.root.pointer(parent)), &self.root.at(place).key) {
+            (Some(Value::Array(rows)), None) => drop(rows.remove(*index)),
+            (Some(Value::Object(map)), Some(key)) => drop(map.shift_remove(key)),
+            _ => return Err(Error::Uneditable),
+        }
+        let text = splice::remove(&self.text, &self.root, place, self.mark_above(place).is_some());
+        self.accept(&text, &intended)
+    }
+
+    fn accept(&mut self, text: &str, intended: &Value) -> Result<(), Error> {
+        let edited = Self::parse(text).ok().filter(|edited| canonical(&edited.rows) == canonical(intended));
+        *self = edited.ok_or(Error::Uneditable)?;
+        Ok(())
+    }
+}
+
+/// Whether a patch file is empty or all comments, which stops DSH from starting.
+pub fn lacks_list(text: &str) -> bool {
+    text.lines().map(str::trim).all(|line| line.is_empty() || line.starts_with('#') || line == "---")
+}
+
+/// `key:` and `key: {}` count as the same: a block mapping that loses its last entry becomes the first.
+fn canonical(value: &Value) -> Value {
+    match value {
+        Value::Object(map) if map.is_empty() => Value::Null,
+        Value::Object(map) => map.iter().map(|(key, value)| (key.clone(), canonical(value))).collect(),
+        Value::Array(items) => items.iter().map(canonical).collect(),
+        scalar => scalar.clone(),
+    }
+}
