@@ -35,6 +35,15 @@ program() {
   fi
 }
 
+# Puts a Node.js that DSH accepts on PATH.
+need_node() {
+  PATH=$cache/node/bin:$PATH
+  [[ $(node --version 2>/dev/null) =~ ^v(22\.(19|[2-9][0-9])|2[4-9]|[3-9][0-9])\. ]] ||
+    conda_install node 'nodejs=24' ||
+    die "this needs Node.js 22.19, or 24 and later: install that or micromamba and run this again"
+  hash -r
+}
+
 # A loopback port on which nothing listens.
 free_port() {
   local port=$((20000 + RANDOM % 10000))

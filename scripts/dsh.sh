@@ -12,12 +12,9 @@ source "$scripts/common.sh"
 
 app=$cache/dsh
 entries=$app/node_modules/.bin:$cache/node/bin
-PATH=$entries:$PATH
 
 install_dsh() {
-  [[ $(node --version 2>/dev/null) =~ ^v(22\.(19|[2-9][0-9])|2[4-9]|[3-9][0-9])\. ]] || conda_install node 'nodejs=24' ||
-    die "DSH needs Node.js 22.19 or 24 and later: install that or micromamba and run this again"
-  hash -r
+  need_node
   cmp -s "$scripts/dsh/package.json" "$app/installed.json" && return
   note "Installing DSH into $app"
   mkdir -p "$app"
@@ -33,7 +30,7 @@ case ${1:-} in
     install_dsh
     mkdir -p "$2"
     home=$(cd "$2" && pwd)
-    exec env -i PATH="$PATH" LANG=C.UTF-8 HOME="$home" DSH_HOME="$home" DSH_TELEMETRY_DISABLED=1 \
+    exec env -i PATH="$entries:$PATH" LANG=C.UTF-8 HOME="$home" DSH_HOME="$home" DSH_TELEMETRY_DISABLED=1 \
       dsh --patch "$scripts/dsh/offline.yml" "${@:3}"
     ;;
   *) usage ;;
