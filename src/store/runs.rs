@@ -1,1 +1,167 @@
+//! Saved runs: one file of JSON lines each, with a header, the raw samples as they came, and the result.
 
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use anyhow::{Context, Result};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Home, hinted, text};
+
+/// What was measured. Two runs with equal headers are the same experiment.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Header {
+    /// `calibration`, `window`, `speed`, `tools` or `recall`.
+    pub experiment: String,
+    pub model: String,
+    pub endpoint: String,
+    pub digest: Option<String>,
+    pub window: u32,
+    pub seed: u64,
+    pub settings: Value,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+enum Line {
+    Run {
+        format: u32,
+        started_at: String,
+        #[serde(flatten)]
+        header: Header,
+    },
+    Sample {
+        key: String,
+        data: Value,
+    },
+    Result {
+        complete: bool,
+        data: Value,
+    },
+}
+
+/// A run as its file holds it.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SavedRun {
+    pub id: String,
+    pub started_at: String,
+    #[serde(flatten)]
+    pub header: Header,
+    /// False if it was interrupted or ran out of budget, so that the same command resumes it.
+    pub complete: bool,
+    /// What the command printed with `--json`.
+    pub result: Option<Value>,
+    #[serde(skip)]
+    pub samples: HashMap<String, Value>,
+}
+
+impl SavedRun {
+    pub fn read(path: &Path) -> Result<Self> {
+        let text = text::read(path)?;
+        // A line that a crash cut short is the only kind that doesn't parse.
+        let mut lines = text.lines().filter_map(|line| serde_json::from_str(line).ok());
+        let Some(Line::Run { started_at, header, .. }) = lines.next() else {
+            return Err(hinted(format!("{} is not a saved run", path.display()), "runs are in the home's runs/"));
+        };
+        let id = path.file_stem().unwrap_or_default().to_string_lossy().into();
+        let mut run = Self { id, started_at, header, complete: false, result: None, samples: HashMap::new() };
+        for line in lines {
+            match line {
+                Line::Sample { key, data } => drop(run.samples.insert(key, data)),
+                Line::Result { complete, data } => (run.complete, run.result) = (complete, Some(data)),
+                Line::Run { .. } => {}
+            }
+        }
+        Ok(run)
+    }
+}
+
+fn path_of(home: &Home, id: &str) -> PathBuf {
+    home.join("runs").join(format!("{id}.jsonl"))
+}
+
+/// Every saved run, oldest first.
+pub fn list(home: &Home) -> Vec<SavedRun> {
+    let files = fs::read_dir(home.join("runs")).into_iter().flatten().flatten();
+    let mut runs: Vec<_> = files.filter_map(|file| SavedRun::read(&file.path()).ok()).collect();
+    runs.sort_by(|a, b| a.id.cmp(&b.id));
+    runs
+}
+
+/// A run being written. The default one saves nothing.
+#[derive(Debug, Default)]
+pub struct Run {
+    id: Option<String>,
+    file: Option<Mutex<File>>,
+    earlier: HashMap<String, Value>,
+}
+
+impl Run {
+    /// Resumes the last run of this experiment if it is unfinished and no process has it; else starts one.
+    pub fn resume_or_start(home: &Home, header: Header) -> Result<Self> {
+        if let Some(last) = list(home).into_iter().rfind(|run| run.header == header).filter(|run| !run.complete)
+            && let Ok(mut file) = File::options().read(true).append(true).open(path_of(home, &last.id))
+            && file.try_lock().is_ok()
+        {
+            file.write_all(b"\n").context("can't add to the saved run")?;
+            return Ok(Self { id: Some(last.id), file: Some(file.into()), earlier: last.samples });
+        }
+        Self::start(home, header)
+    }
+
+    pub fn start(home: &Home, header: Header) -> Result<Self> {
+        home.check_writable()?;
+        let now = jiff::Timestamp::now();
+        let id = format!("{}{:02x}-{}", now.strftime("%Y%m%d-%H%M%S-%3f"), rand::random::<u8>(), header.experiment);
+        let create = || {
+            fs::create_dir_all(home.join("runs"))?;
+            let file = File::options().create_new(true).read(true).append(true).open(path_of(home, &id))?;
+            file.lock().map(|()| file)
+        };
+        let file = create().with_context(|| format!("can't write to {}", home.join("runs").display()))?;
+        let run = Self { id: Some(id), file: Some(file.into()), earlier: HashMap::new() };
+        run.append(&Line::Run { format: 1, started_at: format!("{now:.0}"), header })?;
+        Ok(run)
+    }
+
+    pub fn id(&self) -> Option<&str> {
+        self.id.as_deref()
+    }
+
+    /// How many samples an interrupted run left.
+    pub fn resumed(&self) -> usize {
+        self.earlier.len()
+    }
+
+    /// The sample saved under `key` by the interrupted run, else the one that `take` gives, saved at once.
+    pub async fn sample<T: Serialize + DeserializeOwned, E: Into<anyhow::Error>>(
+        &self,
+        key: &str,
+        take: impl Future<Output = Result<T, E>>,
+    ) -> Result<T> {
+        if let Some(sample) = self.earlier.get(key).and_then(|data| T::deserialize(data).ok()) {
+            return Ok(sample);
+        }
+        let sample = take.await.map_err(Into::into)?;
+        self.append(&Line::Sample { key: key.into(), data: serde_json::to_value(&sample)? })?;
+        Ok(sample)
+    }
+
+    pub fn finish(&self, result: &impl Serialize, complete: bool) -> Result<()> {
+        self.append(&Line::Result { complete, data: serde_json::to_value(result)? })
+    }
+
+    fn append(&self, line: &Line) -> Result<()> {
+        let Some(file) = &self.file else { return Ok(()) };
+        let text = serde_json::to_string(line)? + "\n";
+        let written = file.lock().expect("writing doesn't panic").write_all(text.as_bytes());
+        written.map_err(|error| hinted(format!("can't save the run: {error}"), "check that the disk has room"))
+    }
+}

@@ -1,0 +1,91 @@
+//! A reply as it arrives, with a clock on every silence.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::{Instant, timeout_at};
+
+use super::http::{Http, root_cause};
+use super::{ChatRequest, Decoder, Error, Event, Patience, Reply, Result};
+
+pub struct ChatStream {
+    http: Arc<Http>,
+    response: reqwest::Response,
+    decoder: Decoder,
+    patience: Patience,
+    started: Instant,
+    /// Keep-alive comments don't move this: only a piece of the reply does.
+    last_event: Option<Instant>,
+    done: bool,
+}
+
+impl ChatStream {
+    pub(super) async fn start(
+        http: &Arc<Http>,
+        path: &str,
+        body: Vec<u8>,
+        decoder: Decoder,
+        request: &ChatRequest,
+    ) -> Result<Self> {
+        let (started, patience) = (Instant::now(), request.patience);
+        let sending = http.send(http.posting(path, body), &request.model);
+        let response =
+            timeout_at(started + patience.first_token, sending).await.map_err(|_| stalled(patience.first_token))??;
+        Ok(Self { http: http.clone(), response, decoder, patience, started, last_event: None, done: false })
+    }
+
+    /// The next piece, or `None` after `Done`. A reply that ends any other way is an error.
+    /// Safe to cancel and call again.
+    pub async fn next(&mut self) -> Result<Option<Event>> {
+        while !self.done {
+            let decoded = self.decoder.next_event().map_err(|error| match error {
+                Error::BrokenStream(message) => Error::BrokenStream(self.http.without_secrets(&message)),
+                other => other,
+            });
+            if let Some(event) = decoded? {
+                self.done = matches!(event, Event::Done(_));
+                self.last_event = Some(Instant::now());
+                return Ok(Some(event));
+            }
+            let (since, limit) = match self.last_event {
+                Some(last) => (last, self.patience.between_tokens),
+                None => (self.started, self.patience.first_token),
+            };
+            match timeout_at(since + limit, self.response.chunk()).await.map_err(|_| stalled(limit))? {
+                Ok(Some(bytes)) => self.decoder.feed(&bytes),
+                Ok(None) => self.decoder.close(),
+                Err(error) => return Err(Error::BrokenStream(root_cause(&error))),
+            }
+        }
+        Ok(None)
+    }
+
+    /// The whole reply, even an empty one.
+    pub async fn collect(self) -> Result<Reply> {
+        let mut reply = Reply::default();
+        self.collect_into(&mut reply).await?;
+        Ok(reply)
+    }
+
+    /// As `collect`, for a caller that needs what came before a failure.
+    pub async fn collect_into(mut self, reply: &mut Reply) -> Result<()> {
+        while let Some(event) = self.next().await? {
+            reply.elapsed = self.started.elapsed();
+            match event {
+                Event::Content(text) => reply.content += &text,
+                Event::Thinking(text) => reply.thinking += &text,
+                Event::Call(delta) => delta.add_to(&mut reply.calls),
+                Event::Done(finish) => {
+                    reply.finish = finish;
+                    break;
+                }
+            }
+            reply.arrivals.push(reply.elapsed);
+        }
+        Ok(())
+    }
+}
+
+fn stalled(limit: Duration) -> Error {
+    Error::Stalled { seconds: limit.as_secs() }
+}

@@ -1,0 +1,168 @@
+//! One model at one window: the handle through which the engine and the experiments make every call.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::{Instant, timeout};
+
+use super::budget::Meter;
+pub use super::budget::{Budget, Usage};
+use super::tokens::Estimator;
+use crate::backend::{Backend, ChatRequest, Error, Message, ModelFacts, Patience, Reply, Result};
+use crate::store::calibration::SpeedFacts;
+
+/// Covers loading the model and waiting behind another client's request.
+const BASE_WAIT: Duration = Duration::from_secs(120);
+const BASE_GAP: Duration = Duration::from_secs(30);
+/// A server is given this many times the measured time before it counts as stalled.
+const SLACK: f64 = 10.0;
+/// The shortest silence that is taken for a stall when the budget ends a request.
+const SHORTEST_STALL: Duration = Duration::from_secs(3);
+
+/// Tokens a second.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Pace {
+    pub prefill: f64,
+    pub decode: f64,
+}
+
+impl Pace {
+    /// An old laptop's, for time-outs on a model that was not measured.
+    const SLOWEST: Self = Self { prefill: 50.0, decode: 10.0 };
+
+    pub fn of(speed: &SpeedFacts) -> Option<Self> {
+        Some(Self { prefill: speed.prefill_tok_per_sec?.value, decode: speed.decode_tok_per_sec?.value })
+    }
+
+    pub fn time(self, prompt_tokens: u64, output_tokens: u64) -> Duration {
+        let seconds = prompt_tokens as f64 / self.prefill.max(0.01) + output_tokens as f64 / self.decode.max(0.01);
+        Duration::from_secs_f64(seconds)
+    }
+}
+
+/// Clones share their meters.
+#[derive(Clone, Debug)]
+pub struct Llm {
+    pub backend: Backend,
+    pub facts: Arc<ModelFacts>,
+    /// The working window, prompt and answer together.
+    pub window: u32,
+    pub tokens: Estimator,
+    /// `None` until it is measured.
+    pub pace: Option<Pace>,
+    /// Outermost first. Each call counts in all of them.
+    meters: Vec<Arc<Meter>>,
+}
+
+impl Llm {
+    pub fn new(backend: Backend, facts: ModelFacts, window: u32) -> Self {
+        let meters = vec![Arc::new(Meter::new(Budget::UNLIMITED))];
+        Self { backend, facts: facts.into(), window, tokens: Estimator::default(), pace: None, meters }
+    }
+
+    /// The same model with a fresh meter, whose calls fail with `OutOfBudget` past `budget`.
+    pub fn within(&self, budget: Budget) -> Self {
+        let mut inner = self.clone();
+        inner.meters.push(Arc::new(Meter::new(budget)));
+        inner
+    }
+
+    /// The same model with a fresh meter.
+    pub fn metered(&self) -> Self {
+        self.within(Budget::UNLIMITED)
+    }
+
+    /// What was spent since this handle's meter started.
+    pub fn usage(&self) -> Usage {
+        self.meters.last().expect("there is always a meter").usage()
+    }
+
+    pub fn remaining(&self) -> Budget {
+        self.meters.iter().map(|meter| meter.remaining()).fold(Budget::UNLIMITED, Budget::min)
+    }
+
+    /// Whether work of this size is likely to end within the budget.
+    pub fn affords(&self, prompt_tokens: u64, output_tokens: u64) -> bool {
+        let left = self.remaining();
+        let time = self.pace.map_or(Duration::ZERO, |pace| pace.time(prompt_tokens, output_tokens));
+        time < left.time && prompt_tokens <= left.prompt_tokens && output_tokens <= left.output_tokens
+    }
+
+    /// A repeatable request at the working window.
+    pub fn request(&self, messages: Vec<Message>, max_tokens: u32) -> ChatRequest {
+        ChatRequest { context: Some(self.window), ..ChatRequest::new(&self.facts.id, messages, max_tokens) }
+    }
+
+    /// A whole reply with something in it. A prompt over the window is refused before it is sent.
+    pub async fn chat(&self, mut request: ChatRequest) -> Result<Reply> {
+        // Ollama in strict mode, llama-server and vLLM count exactly and refuse by themselves.
+        let cuts_in_silence =
+            matches!(self.backend.kind(), crate::backend::Kind::Lmstudio | crate::backend::Kind::Openai);
+        let prompt = self.tokens.prompt(&request);
+        match self.window.checked_sub(prompt).filter(|&room| room > 0) {
+            // Older vLLM refuses a request whose cap alone would overflow.
+            Some(room) => request.max_tokens = request.max_tokens.min(room.max(self.window / 16)),
+            None if cuts_in_silence => {
+                return Err(Error::Overflow { prompt: Some(prompt), window: Some(self.window) });
+            }
+            None => {}
+        }
+        self.send(&mut request, prompt).await?.checked(&request)
+    }
+
+    /// Sends a request of about `prompt` tokens as it is, and returns even an empty reply.
+    pub async fn send(&self, request: &mut ChatRequest, prompt: u32) -> Result<Reply> {
+        let left = self.remaining();
+        if left.time.is_zero() || left.output_tokens == 0 || u64::from(prompt) > left.prompt_tokens {
+            return Err(Error::OutOfBudget);
+        }
+        let wanted = request.max_tokens;
+        request.max_tokens = left.output_tokens.min(wanted.into()) as u32;
+        let expected = self.longest_silences(request, prompt);
+        request.patience = Patience {
+            first_token: BASE_WAIT + expected.first_token,
+            between_tokens: BASE_GAP + expected.between_tokens,
+        };
+        let (started, mut reply) = (Instant::now(), Reply::default());
+        let call = async { self.backend.stream(request).await?.collect_into(&mut reply).await };
+        let outcome = timeout(left.time, call).await;
+        self.record(&reply, prompt, matches!(outcome, Ok(Ok(())) | Err(_)));
+        match outcome {
+            Ok(Ok(())) if reply.is_cut() && request.max_tokens < wanted => Err(Error::OutOfBudget),
+            Ok(outcome) => outcome.map(|()| reply),
+            Err(_) => {
+                let silence = started.elapsed().saturating_sub(reply.elapsed);
+                let allowed = if reply.arrivals.is_empty() { expected.first_token } else { expected.between_tokens };
+                Err(match silence > SHORTEST_STALL + allowed {
+                    true => Error::Stalled { seconds: silence.as_secs() },
+                    false => Error::OutOfBudget,
+                })
+            }
+        }
+    }
+
+    fn longest_silences(&self, request: &ChatRequest, prompt: u32) -> Patience {
+        let pace = self.pace.unwrap_or(Pace::SLOWEST);
+        // Ollama says nothing while it writes a tool call.
+        let unseen = if request.tools.is_some() { request.max_tokens.into() } else { 1 };
+        Patience {
+            first_token: pace.time(prompt.into(), unseen).mul_f64(SLACK),
+            between_tokens: pace.time(0, unseen).mul_f64(SLACK),
+        }
+    }
+
+    /// Estimates stand in where the server gave no counts.
+    fn record(&self, reply: &Reply, prompt: u32, was_read: bool) {
+        let counts = reply.finish.tokens;
+        let prompt = counts.prompt.unwrap_or(if was_read { prompt } else { 0 });
+        let written = || self.tokens.count(&reply.content) + self.tokens.count(&reply.thinking);
+        let usage = Usage {
+            requests: 1,
+            prompt_tokens: prompt.into(),
+            cached_tokens: counts.cached.unwrap_or(0).min(prompt).into(),
+            output_tokens: counts.output.unwrap_or_else(written).into(),
+            seconds: 0.0,
+        };
+        self.meters.iter().for_each(|meter| meter.add(usage));
+    }
+}
