@@ -177,7 +177,8 @@ impl Decoder {
             return Err(Error::BrokenStream("the server stopped without finishing it".into()));
         }
         if self.finish.reason != FinishReason::Length {
-            self.finish.reason = if self.calls.is_empty() { FinishReason::Stop } else { FinishReason::ToolCalls };
+            self.finish.reason =
+                if self.calls.is_empty() { FinishReason::Stop } else { FinishReason::ToolCalls };
         }
         self.events.push_back(Event::Done(self.finish));
         Ok(())
@@ -246,7 +247,8 @@ impl Decoder {
         let known = self.calls.iter().rposition(|(index, known_id)| {
             !self.native && *index == call.index.or(*index) && id.as_ref().is_none_or(|id| id == known_id)
         });
-        let new_id = known.is_none().then(|| id.unwrap_or_else(|| format!("call_{:012x}", rand::random::<u64>())));
+        let new_id =
+            known.is_none().then(|| id.unwrap_or_else(|| format!("call_{:012x}", rand::random::<u64>())));
         self.calls.extend(new_id.clone().map(|id| (call.index, id)));
         let function = call.function.unwrap_or_default();
         let arguments = function.arguments.map_or("\"\"", RawValue::get);

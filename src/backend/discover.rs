@@ -28,7 +28,10 @@ pub async fn discover(endpoints: &[Endpoint], access: &Access) -> Vec<(Endpoint,
     let look = async |endpoint: Endpoint| {
         if endpoint.is_loopback() {
             let address = endpoint.url().socket_addrs(|| None).ok()?;
-            tokio::time::timeout(LOOPBACK_KNOCK, tokio::net::TcpStream::connect(&*address)).await.ok()?.ok()?;
+            tokio::time::timeout(LOOPBACK_KNOCK, tokio::net::TcpStream::connect(&*address))
+                .await
+                .ok()?
+                .ok()?;
         }
         match tokio::time::timeout(DISCOVERY_TIMEOUT, Backend::connect(&endpoint, access)).await.ok()? {
             found @ (Ok(_) | Err(Error::Loading | Error::RefusedKey)) => Some((endpoint, found)),

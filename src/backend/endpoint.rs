@@ -81,7 +81,9 @@ impl FromStr for Endpoint {
         }
         // Endpoints are printed and stored, so they must hold no secret.
         if !url.username().is_empty() || url.password().is_some() || url.query().is_some() {
-            return Err("a URL with a login or a query is not supported; give the key with `--api-key`".into());
+            return Err(
+                "a URL with a login or a query is not supported; give the key with `--api-key`".into()
+            );
         }
         // A bind address is not one to connect to, and Windows refuses to.
         let reachable = match url.host() {

@@ -98,7 +98,9 @@ impl Error {
         });
         // vLLM's "at least P" is only the limit plus one, so it is not matched.
         static PROMPT: LazyLock<Regex> = LazyLock::new(|| {
-            pattern(r#"(?:n_prompt_tokens\\*"?:\s*|request \(|input length \(|keep the first |resulted in )(\d+)"#)
+            pattern(
+                r#"(?:n_prompt_tokens\\*"?:\s*|request \(|input length \(|keep the first |resulted in )(\d+)"#,
+            )
         });
         let number = |regex: &Regex| regex.captures(body)?[1].parse().ok();
         let message = message_in(body);

@@ -34,9 +34,10 @@ impl Access {
     }
 
     fn header_map(&self) -> Result<HeaderMap> {
-        let bearer = self.api_key.iter().map(|key| {
-            (AUTHORIZATION.as_str(), format!("Bearer {}", key.expose_secret().trim()))
-        });
+        let bearer = self
+            .api_key
+            .iter()
+            .map(|key| (AUTHORIZATION.as_str(), format!("Bearer {}", key.expose_secret().trim())));
         let others = self.headers.iter().map(|(name, value)| (name.as_str(), value.expose_secret().into()));
         bearer
             .chain(others)
@@ -45,7 +46,9 @@ impl Access {
                     value.set_sensitive(true);
                     Ok((name, value))
                 }
-                _ => Err(Error::BadRequest(format!("the `{name}` header holds a character that HTTP forbids"))),
+                _ => {
+                    Err(Error::BadRequest(format!("the `{name}` header holds a character that HTTP forbids")))
+                }
             })
             .collect()
     }
@@ -87,7 +90,10 @@ impl Http {
     }
 
     pub fn posting(&self, path: &str, body: Vec<u8>) -> RequestBuilder {
-        self.client.post(format!("{}{path}", self.endpoint)).header(CONTENT_TYPE, "application/json").body(body)
+        self.client
+            .post(format!("{}{path}", self.endpoint))
+            .header(CONTENT_TYPE, "application/json")
+            .body(body)
     }
 
     /// Sends a request and turns any status but success into an error.

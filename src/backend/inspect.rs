@@ -30,7 +30,8 @@ impl Backend {
             }
             Kind::Vllm => {
                 let chat = self.body(request).ok()?;
-                let body = json!({"model": request.model, "messages": chat["messages"], "tools": chat["tools"]});
+                let body =
+                    json!({"model": request.model, "messages": chat["messages"], "tools": chat["tools"]});
                 self.tokenize(&body).await
             }
             _ => None,
@@ -47,7 +48,9 @@ impl Backend {
                 body["_debug_render_only"] = true.into();
                 // A build that has dropped the option would answer the request instead.
                 body["options"]["num_predict"] = 1.into();
-                text(&self.http.post("/api/chat", &body, TIMEOUT).await.ok()?["_debug_info"]["rendered_template"])
+                text(
+                    &self.http.post("/api/chat", &body, TIMEOUT).await.ok()?["_debug_info"]["rendered_template"],
+                )
             }
             _ => None,
         }

@@ -51,7 +51,8 @@ async fn describe(http: &Http, tag: &Value, running: &Value, only: Option<&str>)
     facts.native_context = size(&info[format!("{architecture}.context_length")]).or(facts.native_context);
     facts.metadata = info.as_object().cloned().unwrap_or_default();
     facts.configured_context = shown["parameters"].as_str().and_then(|parameters| {
-        let asked: u32 = parameters.lines().find_map(|line| line.strip_prefix("num_ctx")?.trim().parse().ok())?;
+        let asked: u32 =
+            parameters.lines().find_map(|line| line.strip_prefix("num_ctx")?.trim().parse().ok())?;
         Some(asked.min(facts.native_context.unwrap_or(asked)))
     });
     if let Some(capabilities) = shown["capabilities"].as_array().or(tag["capabilities"].as_array()) {

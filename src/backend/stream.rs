@@ -29,8 +29,9 @@ impl ChatStream {
     ) -> Result<Self> {
         let (started, patience) = (Instant::now(), request.patience);
         let sending = http.send(http.posting(path, body), &request.model);
-        let response =
-            timeout_at(started + patience.first_token, sending).await.map_err(|_| stalled(patience.first_token))??;
+        let response = timeout_at(started + patience.first_token, sending)
+            .await
+            .map_err(|_| stalled(patience.first_token))??;
         Ok(Self { http: http.clone(), response, decoder, patience, started, last_event: None, done: false })
     }
 

@@ -83,7 +83,9 @@ fn openai_message(message: &Message) -> OpenAiMessage<'_> {
         Content::Text(&message.content)
     } else {
         let images = message.images.iter().map(|url| json!({"type": "image_url", "image_url": {"url": url}}));
-        Content::Parts(std::iter::once(json!({"type": "text", "text": message.content})).chain(images).collect())
+        Content::Parts(
+            std::iter::once(json!({"type": "text", "text": message.content})).chain(images).collect(),
+        )
     };
     OpenAiMessage {
         role: role(message),
@@ -115,7 +117,9 @@ pub(super) fn openai(request: &ChatRequest, kind: Kind) -> Vec<u8> {
             set(body, "ignore_eos", request.fill.then_some(true));
             match kind {
                 Kind::Llamacpp => set(body, "cache_prompt", request.cold.then_some(false)),
-                _ => set(body, "cache_salt", request.cold.then(|| format!("{:032x}", rand::random::<u128>()))),
+                _ => {
+                    set(body, "cache_salt", request.cold.then(|| format!("{:032x}", rand::random::<u128>())))
+                }
             }
         }
         Kind::Ollama | Kind::Lmstudio => set(body, "reasoning_effort", (!request.think).then_some("none")),
@@ -151,7 +155,8 @@ fn arguments_object(arguments: &str) -> &RawValue {
 
 fn base64_of(image: &str) -> Result<&str> {
     let data = image.strip_prefix("data:").and_then(|uri| uri.split_once("base64,"));
-    data.map(|(_, data)| data).ok_or_else(|| Error::BadRequest("Ollama takes images only as `data:` URIs".into()))
+    data.map(|(_, data)| data)
+        .ok_or_else(|| Error::BadRequest("Ollama takes images only as `data:` URIs".into()))
 }
 
 pub(super) fn ollama(request: &ChatRequest, access: &Access) -> Result<Vec<u8>> {
@@ -178,10 +183,11 @@ pub(super) fn ollama(request: &ChatRequest, access: &Access) -> Result<Vec<u8>> 
         let value = request.extra.get(key).cloned().unwrap_or_default();
         set(&mut options, key, if key == "stop" && value.is_string() { json!([value]) } else { value });
     }
-    let asked_format = request.extra.get("response_format").and_then(|format| match format["type"].as_str()? {
-        "json_object" => Some("json".into()),
-        _ => format["json_schema"].get("schema").cloned(),
-    });
+    let asked_format =
+        request.extra.get("response_format").and_then(|format| match format["type"].as_str()? {
+            "json_object" => Some("json".into()),
+            _ => format["json_schema"].get("schema").cloned(),
+        });
     let mut settings = Map::new();
     set(&mut settings, "stream", true);
     set(&mut settings, "think", request.think);

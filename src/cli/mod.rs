@@ -1,1 +1,65 @@
-//! The command line.
+//! The command line: arguments, and one file a command.
+
+mod context;
+mod list;
+mod route;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+pub use context::Context;
+
+#[derive(Parser)]
+#[command(version, about)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    global: context::Global,
+}
+
+macro_rules! commands {
+    ($($(#[$help:meta])* $name:ident => $module:ident,)*) => {
+        #[derive(Subcommand)]
+        enum Command {
+            $($(#[$help])* $name($module::Args),)*
+        }
+
+        impl Command {
+            async fn run(self, context: &Context) -> Result<ExitCode> {
+                match self {
+                    $(Self::$name(args) => Box::pin($module::run(args, context)).await,)*
+                }
+            }
+        }
+    };
+}
+
+commands! {
+    /// Print the YAML that points DSH at a model
+    Route => route,
+}
+
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let json = cli.global.json;
+    let workers = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(4));
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build();
+    let outcome = runtime.map_err(Into::into).and_then(|runtime| {
+        let outcome = runtime.block_on(run(cli));
+        // A thread that is reading stdin or hashing a file must not hold up the exit.
+        runtime.shutdown_background();
+        outcome
+    });
+    outcome.unwrap_or_else(|error| context::fail(&error, json))
+}
+
+async fn run(cli: Cli) -> Result<ExitCode> {
+    let context = Context::new(cli.global)?;
+    match cli.command {
+        Some(command) => command.run(&context).await,
+        None => list::run(&context).await,
+    }
+}

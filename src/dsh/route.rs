@@ -43,7 +43,8 @@ impl Route {
             Kind::Ollama => Some(json!("none")),
             Kind::Llamacpp | Kind::Vllm => {
                 body["compat"]["thinkingFormat"] = json!("chat-template");
-                body["compat"]["chatTemplateKwargs"] = json!({"enable_thinking": {"$var": "thinking.enabled"}});
+                body["compat"]["chatTemplateKwargs"] =
+                    json!({"enable_thinking": {"$var": "thinking.enabled"}});
                 Some(Value::Null)
             }
             Kind::Lmstudio | Kind::Openai => None,
@@ -55,7 +56,9 @@ impl Route {
                 body["models"][0]["reasoningEfforts"] = json!({"off": off, "high": "high"});
             }
             None if model.thinking == Some(true) => {
-                route.warnings.push("No request turns thinking off on this server: do it in its settings.".into());
+                route
+                    .warnings
+                    .push("No request turns thinking off on this server: do it in its settings.".into());
             }
             None => {}
         }
@@ -112,7 +115,8 @@ impl Route {
         ];
         let comments = merging.into_iter().chain(self.warnings.iter().map(String::as_str));
         let is_break = |c: char| c.is_control() || matches!(c, '\u{2028}' | '\u{2029}');
-        comments.map(|line| format!("# {}\n", line.replace(is_break, " "))).collect::<String>() + &yaml::document(&rows)
+        comments.map(|line| format!("# {}\n", line.replace(is_break, " "))).collect::<String>()
+            + &yaml::document(&rows)
     }
 }
 
@@ -122,14 +126,18 @@ fn too_small(kind: Kind, model: &ModelFacts, window: u32) -> Vec<String> {
         return Vec::new();
     }
     let raise = match kind {
-        _ if model.native_context.is_some_and(|native| native <= TOO_SMALL_FOR_DSH) => "use a model with 32768 or more",
+        _ if model.native_context.is_some_and(|native| native <= TOO_SMALL_FOR_DSH) => {
+            "use a model with 32768 or more"
+        }
         Kind::Ollama => "restart Ollama with OLLAMA_CONTEXT_LENGTH=32768",
         Kind::Llamacpp => "restart llama-server with `-c 32768 -np 1`",
         Kind::Vllm => "restart vLLM with `--max-model-len 32768`",
         Kind::Lmstudio | Kind::Openai => "load the model with a context length of 32768",
     };
     vec![
-        format!("DSH can't work directly in a window of {window}: at {TOO_SMALL_FOR_DSH} or less it asks for one token."),
+        format!(
+            "DSH can't work directly in a window of {window}: at {TOO_SMALL_FOR_DSH} or less it asks for one token."
+        ),
         format!("Go through the proxy (`dsh-bench route --proxy`, then `dsh-bench serve`), or {raise}."),
     ]
 }

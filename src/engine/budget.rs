@@ -86,7 +86,10 @@ impl Meter {
         let spent = self.usage();
         Budget {
             time: self.budget.time.saturating_sub(self.started.elapsed()),
-            prompt_tokens: self.budget.prompt_tokens.saturating_sub(spent.prompt_tokens - spent.cached_tokens),
+            prompt_tokens: self
+                .budget
+                .prompt_tokens
+                .saturating_sub(spent.prompt_tokens - spent.cached_tokens),
             output_tokens: self.budget.output_tokens.saturating_sub(spent.output_tokens),
         }
     }

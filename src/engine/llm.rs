@@ -35,7 +35,8 @@ impl Pace {
     }
 
     pub fn time(self, prompt_tokens: u64, output_tokens: u64) -> Duration {
-        let seconds = prompt_tokens as f64 / self.prefill.max(0.01) + output_tokens as f64 / self.decode.max(0.01);
+        let seconds =
+            prompt_tokens as f64 / self.prefill.max(0.01) + output_tokens as f64 / self.decode.max(0.01);
         Duration::from_secs_f64(seconds)
     }
 }
@@ -132,7 +133,8 @@ impl Llm {
             Ok(outcome) => outcome.map(|()| reply),
             Err(_) => {
                 let silence = started.elapsed().saturating_sub(reply.elapsed);
-                let allowed = if reply.arrivals.is_empty() { expected.first_token } else { expected.between_tokens };
+                let allowed =
+                    if reply.arrivals.is_empty() { expected.first_token } else { expected.between_tokens };
                 Err(match silence > SHORTEST_STALL + allowed {
                     true => Error::Stalled { seconds: silence.as_secs() },
                     false => Error::OutOfBudget,

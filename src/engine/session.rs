@@ -112,20 +112,24 @@ impl Session {
         let found = stored.find(backend.endpoint(), &model);
         let mut identity = Identity::at_hand(home, backend.endpoint(), &model);
         let judge = |identity: &Identity| {
-            found.map_or_else(Standing::absent, |(_, profile)| profile.standing(home, &backend, &model, identity))
+            found.map_or_else(Standing::absent, |(_, profile)| {
+                profile.standing(home, &backend, &model, identity)
+            })
         };
         // A file that was only moved or touched has the same hash.
         if judge(&identity).state == Freshness::Stale {
             identity = Identity::in_full(home, backend.endpoint(), &model).await;
         }
         let standing = judge(&identity);
-        let profile = found.filter(|_| standing.state == Freshness::Fresh).map(|(_, profile)| profile.clone());
+        let profile =
+            found.filter(|_| standing.state == Freshness::Fresh).map(|(_, profile)| profile.clone());
         let told = model.loaded_context.filter(|_| backend.kind() != Kind::Ollama);
         let window = profile.as_ref().and_then(|profile| profile.capacity.context_window).or(told);
         let mut llm = Llm::new(backend, model, window.unwrap_or(window::CAUTIOUS));
         if let Some(evidence) = profile.as_ref().map(|profile| &profile.evidence) {
             llm.pace = evidence.speed.as_ref().and_then(Pace::of);
-            llm.tokens = evidence.window.as_ref().and_then(|w| w.chars_per_token).map(Estimator).unwrap_or_default();
+            llm.tokens =
+                evidence.window.as_ref().and_then(|w| w.chars_per_token).map(Estimator).unwrap_or_default();
         }
         let key = found.map(|(key, _)| key.to_owned());
         Ok(Self { llm, profile, key, standing, identity, window_known: window.is_some() })
@@ -136,12 +140,23 @@ impl Session {
         let known = self.window_known.then_some(self.llm.window);
         let window = if backend.kind() == Kind::Ollama && !model.remote {
             let asked = context.map(|size| size.min(model.native_context.unwrap_or(size)));
-            let window = match asked.or(known).or_else(|| windows::recall(home, backend.endpoint(), model).chosen) {
+            let window = match asked
+                .or(known)
+                .or_else(|| windows::recall(home, backend.endpoint(), model).chosen)
+            {
                 Some(window) => Some(window),
-                None => window::widen(backend, &window::as_served(backend, model).await?).await?.loaded_context,
+                None => {
+                    window::widen(backend, &window::as_served(backend, model).await?).await?.loaded_context
+                }
             };
             if let Some(window) = window {
-                windows::remember(home, backend.endpoint(), model, window, asked.is_none() && known.is_none());
+                windows::remember(
+                    home,
+                    backend.endpoint(),
+                    model,
+                    window,
+                    asked.is_none() && known.is_none(),
+                );
             }
             window
         } else {

@@ -31,7 +31,8 @@ impl Mix {
         let mut mix = Self::default();
         // Byte-wide sums over short blocks compile to vector code.
         for block in text.as_bytes().chunks(255) {
-            let count = |test: fn(u8) -> bool| usize::from(block.iter().map(|&b| u8::from(test(b))).sum::<u8>());
+            let count =
+                |test: fn(u8) -> bool| usize::from(block.iter().map(|&b| u8::from(test(b))).sum::<u8>());
             let english = count(|byte| byte.is_ascii_alphabetic() | (byte == b' '));
             mix.english += english;
             mix.chinese += count(|byte| byte >= 0xC0);
@@ -51,7 +52,11 @@ impl Estimator {
     pub fn message(&self, message: &Message) -> u32 {
         let calls = message.calls.iter().map(|call| 2 * PER_MESSAGE + self.count(&call.arguments));
         let images = PER_IMAGE * message.images.len() as u32;
-        PER_MESSAGE + self.count(&message.content) + self.count(&message.thinking) + calls.sum::<u32>() + images
+        PER_MESSAGE
+            + self.count(&message.content)
+            + self.count(&message.thinking)
+            + calls.sum::<u32>()
+            + images
     }
 
     pub fn prompt(&self, request: &ChatRequest) -> u32 {

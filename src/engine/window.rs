@@ -2,8 +2,9 @@
 
 use crate::backend::{Backend, Error, Kind, ModelFacts, Result};
 use crate::launch::fit::{Grade, Load};
-use crate::launch::footprint::{CacheType, Shape};
+use crate::launch::footprint::Shape;
 use crate::launch::memory::Memory;
+use crate::store::config::launch::CacheType;
 
 /// Largest first. Past 32768, prefill is too slow on most local machines to be worth the memory.
 const STEPS: [u32; 6] = [32768, 24576, 16384, 12288, 8192, 6144];
@@ -17,7 +18,9 @@ pub async fn as_served(backend: &Backend, model: &ModelFacts) -> Result<ModelFac
         _ if model.remote => Ok(model.clone()),
         // Whoever called Ollama last chose the loaded window, so only a plain load shows the server's own.
         Kind::Ollama => backend.load(&model.id, None).await,
-        Kind::Lmstudio | Kind::Llamacpp if model.loaded_context.is_none() => backend.load(&model.id, None).await,
+        Kind::Lmstudio | Kind::Llamacpp if model.loaded_context.is_none() => {
+            backend.load(&model.id, None).await
+        }
         _ => Ok(model.clone()),
     }
 }

@@ -63,11 +63,14 @@ pub fn clustered(clusters: &[(usize, usize)]) -> Option<Estimate> {
     let share = clusters.iter().map(|&(hits, _)| hits).sum::<usize>() as f64 / trials;
     let squares: f64 = clusters.iter().map(|&(hits, size)| (hits as f64 - share * size as f64).powi(2)).sum();
     let (observed, weight) = match share * (1.0 - share) {
-        spread if spread > 0.0 && count > 1.0 => (squares * count / (count - 1.0) / (trials * spread), count - 1.0),
+        spread if spread > 0.0 && count > 1.0 => {
+            (squares * count / (count - 1.0) / (trials * spread), count - 1.0)
+        }
         _ => (0.0, 0.0),
     };
     let prior = 1.0 + (trials / count - 1.0) * PRIOR_CORRELATION;
-    let design_effect = ((observed * weight + prior * PRIOR_WEIGHT) / (weight + PRIOR_WEIGHT)).max(observed).max(1.0);
+    let design_effect =
+        ((observed * weight + prior * PRIOR_WEIGHT) / (weight + PRIOR_WEIGHT)).max(observed).max(1.0);
     Some(wilson(share, trials / design_effect, t_quantile(count - 1.0 + PRIOR_WEIGHT), clusters.len()))
 }
 
@@ -107,8 +110,11 @@ mod tests {
     #[test]
     fn intervals_of_rates_and_proportions_cover_the_truth() {
         for n in [2, 3, 5, 20] {
-            let noisy = |rng: &mut ChaCha8Rng| 100.0 * (rng.random_range(-0.2..0.2) + rng.random_range(-0.2..0.2f64)).exp();
-            let covered = coverage(100.0, |rng| rate(&(0..n).map(|_| noisy(rng)).collect::<Vec<_>>()).unwrap());
+            let noisy = |rng: &mut ChaCha8Rng| {
+                100.0 * (rng.random_range(-0.2..0.2) + rng.random_range(-0.2..0.2f64)).exp()
+            };
+            let covered =
+                coverage(100.0, |rng| rate(&(0..n).map(|_| noisy(rng)).collect::<Vec<_>>()).unwrap());
             assert!(covered >= 0.9, "{n} samples: {covered}");
         }
         for (chance, trials) in [(0.5, 6), (0.8, 6), (0.9, 60), (0.1, 20)] {
@@ -125,8 +131,9 @@ mod tests {
                     let chance = truth + swing * rng.random_range(-1.0..1.0);
                     (hits(rng, chance, lines), lines)
                 };
-                let covered =
-                    coverage(truth, |rng| clustered(&(0..chunks).map(|_| chunk(rng)).collect::<Vec<_>>()).unwrap());
+                let covered = coverage(truth, |rng| {
+                    clustered(&(0..chunks).map(|_| chunk(rng)).collect::<Vec<_>>()).unwrap()
+                });
                 assert!(covered >= 0.9, "{truth} ± {swing}, {chunks} chunks of {lines}: {covered}");
             }
         }

@@ -2,7 +2,9 @@
 
 pub mod delegate;
 pub mod doctor;
+pub mod listing;
 pub mod page;
+pub mod terminal;
 pub mod tools;
 pub mod transform;
 pub mod verify;

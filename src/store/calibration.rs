@@ -89,8 +89,8 @@ pub fn update(home: &Home, key: &str, change: impl FnOnce(Option<Profile>) -> Op
             profiles.insert(key.into(), indented(&profile.to_stored(), 2)?);
         }
         file.insert("schema".into(), to_raw_value(&SCHEMA)?);
-        let entry = |(key, raw): (&String, &Box<RawValue>)| format!("\n    {}: {raw}", Value::from(key.as_str()));
-        let entries: Vec<_> = profiles.iter().map(entry).collect();
+        let entries: Vec<_> =
+            profiles.into_iter().map(|(key, raw)| format!("\n    {}: {raw}", Value::from(key))).collect();
         file.insert("profiles".into(), RawValue::from_string(format!("{{{}\n  }}", entries.join(",")))?);
         Ok(())
     })

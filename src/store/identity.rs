@@ -44,7 +44,9 @@ impl Identity {
     /// Hashes the model's file if it is on this machine and was not hashed before.
     pub async fn in_full(home: &Home, endpoint: &Endpoint, model: &ModelFacts) -> Self {
         let (home, endpoint, model) = (home.clone(), endpoint.clone(), model.clone());
-        tokio::task::spawn_blocking(move || Self::find(&home, &endpoint, &model, true)).await.unwrap_or_default()
+        tokio::task::spawn_blocking(move || Self::find(&home, &endpoint, &model, true))
+            .await
+            .unwrap_or_default()
     }
 
     fn find(home: &Home, endpoint: &Endpoint, model: &ModelFacts, may_hash: bool) -> Self {

@@ -68,7 +68,10 @@ impl SavedRun {
         // A line that a crash cut short is the only kind that doesn't parse.
         let mut lines = text.lines().filter_map(|line| serde_json::from_str(line).ok());
         let Some(Line::Run { started_at, header, .. }) = lines.next() else {
-            return Err(hinted(format!("{} is not a saved run", path.display()), "runs are in the home's runs/"));
+            return Err(hinted(
+                format!("{} is not a saved run", path.display()),
+                "runs are in the home's runs/",
+            ));
         };
         let id = path.file_stem().unwrap_or_default().to_string_lossy().into();
         let mut run = Self { id, started_at, header, complete: false, result: None, samples: HashMap::new() };
@@ -106,7 +109,8 @@ pub struct Run {
 impl Run {
     /// Resumes the last run of this experiment if it is unfinished and no process has it; else starts one.
     pub fn resume_or_start(home: &Home, header: Header) -> Result<Self> {
-        if let Some(last) = list(home).into_iter().rfind(|run| run.header == header).filter(|run| !run.complete)
+        if let Some(last) =
+            list(home).into_iter().rfind(|run| run.header == header).filter(|run| !run.complete)
             && let Ok(mut file) = File::options().read(true).append(true).open(path_of(home, &last.id))
             && file.try_lock().is_ok()
         {
@@ -119,7 +123,12 @@ impl Run {
     pub fn start(home: &Home, header: Header) -> Result<Self> {
         home.check_writable()?;
         let now = jiff::Timestamp::now();
-        let id = format!("{}{:02x}-{}", now.strftime("%Y%m%d-%H%M%S-%3f"), rand::random::<u8>(), header.experiment);
+        let id = format!(
+            "{}{:02x}-{}",
+            now.strftime("%Y%m%d-%H%M%S-%3f"),
+            rand::random::<u8>(),
+            header.experiment
+        );
         let create = || {
             fs::create_dir_all(home.join("runs"))?;
             let file = File::options().create_new(true).read(true).append(true).open(path_of(home, &id))?;
@@ -162,6 +171,7 @@ impl Run {
         let Some(file) = &self.file else { return Ok(()) };
         let text = serde_json::to_string(line)? + "\n";
         let written = file.lock().expect("writing doesn't panic").write_all(text.as_bytes());
-        written.map_err(|error| hinted(format!("can't save the run: {error}"), "check that the disk has room"))
+        written
+            .map_err(|error| hinted(format!("can't save the run: {error}"), "check that the disk has room"))
     }
 }

@@ -32,18 +32,23 @@ pub fn decode(mut source: impl Read) -> io::Result<impl Read> {
 
 /// A whole file of at most 64 MiB.
 pub fn read(path: &Path) -> Result<String> {
-    read_if_present(path)?.ok_or_else(|| hinted(format!("{} does not exist", path.display()), "check the path"))
+    read_if_present(path)?
+        .ok_or_else(|| hinted(format!("{} does not exist", path.display()), "check the path"))
 }
 
 pub fn read_if_present(path: &Path) -> Result<Option<String>> {
     let mut text = String::new();
-    let read = File::open(path).and_then(|file| decode(file)?.take(LARGEST_SMALL_FILE + 1).read_to_string(&mut text));
+    let read = File::open(path)
+        .and_then(|file| decode(file)?.take(LARGEST_SMALL_FILE + 1).read_to_string(&mut text));
     match read {
-        Ok(size) if size as u64 > LARGEST_SMALL_FILE => {
-            Err(hinted(format!("{} is larger than 64 MiB", path.display()), "check that it is the right file"))
-        }
+        Ok(size) if size as u64 > LARGEST_SMALL_FILE => Err(hinted(
+            format!("{} is larger than 64 MiB", path.display()),
+            "check that it is the right file",
+        )),
         Ok(_) => Ok(Some(text)),
-        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Ok(None),
+        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
+            Ok(None)
+        }
         Err(error) => Err(hinted(
             format!("can't read {}: {error}", path.display()),
             "check that it is a file and that you may read it",

@@ -71,6 +71,11 @@ impl Config {
         if self.endpoint.is_some() && self.endpoint.as_ref() != endpoint {
             return Access { keep_alive, ..Default::default() };
         }
-        Access { api_key: self.api_key.clone(), headers: self.headers.clone(), path: self.path.clone(), keep_alive }
+        Access {
+            api_key: self.api_key.clone(),
+            headers: self.headers.clone(),
+            path: self.path.clone(),
+            keep_alive,
+        }
     }
 }
