@@ -1,0 +1,123 @@
+//! One stream of bytes as lines of text, in bounded memory.
+
+use std::borrow::Cow;
+use std::io::{self, BufRead, BufReader, Read};
+use std::sync::LazyLock;
+
+use flate2::read::MultiGzDecoder;
+use regex::Regex;
+
+use crate::store::text;
+
+/// The rest of a longer line is passed over, and counted in [`Lines::cut`].
+pub const MAX_LINE_BYTES: usize = 8 << 20;
+/// The most that one gzip file may unpack to.
+pub const MAX_UNPACKED_BYTES: u64 = 16 << 30;
+/// Logs pack about 20 to 1 and one repeated line about 300 to 1; only padding gets near gzip's limit of 1,032.
+const MAX_PACKING_RATIO: u64 = 600;
+/// The ratio is not held against a file that has unpacked to less than this.
+const ALWAYS_UNPACKED_BYTES: u64 = 64 << 20;
+const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
+const BLOCK_BYTES: usize = 64 << 10;
+const ESCAPE: u8 = 0x1b;
+
+/// Colours, cursor moves, titles and links.
+static TERMINAL_CODES: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\)|[ -/]*[0-~])?")
+        .expect("a valid regex")
+});
+
+/// Unpacks gzip, decodes, and yields lines without their endings and colour codes.
+pub struct Lines<'a> {
+    reader: BufReader<Box<dyn Read + 'a>>,
+    binary: bool,
+    ending: u8,
+    raw: Vec<u8>,
+    cleaned: String,
+    cut: u64,
+}
+
+impl<'a> Lines<'a> {
+    pub fn new(mut reader: impl Read + 'a) -> io::Result<Self> {
+        let magic = head(&mut reader, GZIP_MAGIC.len())?;
+        let packed = magic == GZIP_MAGIC;
+        let reader = io::Cursor::new(magic).chain(reader);
+        let mut text: Box<dyn Read> = if packed {
+            Box::new(text::decode(Unpacked { gzip: MultiGzDecoder::new(reader.take(u64::MAX)), bytes: 0 })?)
+        } else {
+            Box::new(text::decode(reader)?)
+        };
+        let start = head(&mut text, BLOCK_BYTES)?;
+        Ok(Self {
+            binary: is_binary(&start),
+            ending: if start.contains(&b'\r') && !start.contains(&b'\n') { b'\r' } else { b'\n' },
+            reader: BufReader::with_capacity(BLOCK_BYTES, Box::new(io::Cursor::new(start).chain(text))),
+            raw: Vec::new(),
+            cleaned: String::new(),
+            cut: 0,
+        })
+    }
+
+    pub fn is_binary(&self) -> bool {
+        self.binary
+    }
+
+    /// How many lines so far were longer than [`MAX_LINE_BYTES`].
+    pub fn cut(&self) -> u64 {
+        self.cut
+    }
+
+    pub fn next_line(&mut self) -> io::Result<Option<&str>> {
+        self.raw.clear();
+        if (&mut self.reader).take(MAX_LINE_BYTES as u64).read_until(self.ending, &mut self.raw)? == 0 {
+            return Ok(None);
+        }
+        if self.raw.pop_if(|last| *last == self.ending).is_none() && self.reader.skip_until(self.ending)? > 1
+        {
+            self.cut += 1;
+        }
+        while self.raw.pop_if(|last| *last == b'\r').is_some() {}
+        if memchr::memchr(ESCAPE, &self.raw).is_none()
+            && let Ok(line) = str::from_utf8(&self.raw)
+        {
+            return Ok(Some(line));
+        }
+        let line: Cow<str> = String::from_utf8_lossy(&self.raw);
+        self.cleaned = TERMINAL_CODES.replace_all(&line, "").into_owned();
+        Ok(Some(&self.cleaned))
+    }
+}
+
+fn head(reader: &mut impl Read, bytes: usize) -> io::Result<Vec<u8>> {
+    let mut head = Vec::new();
+    reader.take(bytes as u64).read_to_end(&mut head)?;
+    Ok(head)
+}
+
+/// A stray NUL, as a crash leaves in a log, does not make a file binary.
+fn is_binary(start: &[u8]) -> bool {
+    start.contains(&0) && start.iter().filter(|&&byte| byte < 0x08).count() * 100 > start.len()
+}
+
+/// A gzip stream that fails once it proves to be a bomb. The `Take` counts the packed bytes.
+struct Unpacked<R> {
+    gzip: MultiGzDecoder<io::Take<R>>,
+    bytes: u64,
+}
+
+impl<R: Read> Read for Unpacked<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.gzip.read(buffer).map_err(|error| {
+            io::Error::new(error.kind(), format!("the gzip data is damaged or cut short ({error})"))
+        })?;
+        self.bytes += count as u64;
+        let packed = u64::MAX - self.gzip.get_ref().limit();
+        if self.bytes > (packed * MAX_PACKING_RATIO).clamp(ALWAYS_UNPACKED_BYTES, MAX_UNPACKED_BYTES) {
+            return Err(io::Error::other(format!(
+                "it unpacks to over {} GiB or over {MAX_PACKING_RATIO} times its size; if it is a real log, unpack it first",
+                MAX_UNPACKED_BYTES >> 30
+            )));
+        }
+        Ok(count)
+    }
+}
