@@ -1,0 +1,176 @@
+//! Cuts a line into words and variables. Every line passes through here, so this looks at each byte once.
+
+use std::ops::Range;
+
+use super::codes;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Word,
+    /// It has digits, yet it tells events apart: `404`, `ORA-00942`.
+    Code,
+    /// A number that would pass for an HTTP status. It is one unless other numbers turn up in its place.
+    Guess,
+    Variable,
+}
+
+/// A span of a text of under 64 KiB. The punctuation between tokens plays no part in a line's identity.
+#[derive(Debug, Clone, Copy)]
+pub struct Token {
+    pub start: u16,
+    pub end: u16,
+    pub kind: Kind,
+}
+
+impl Token {
+    pub fn range(self) -> Range<usize> {
+        self.start.into()..self.end.into()
+    }
+
+    pub fn is_variable(self) -> bool {
+        self.kind == Kind::Variable
+    }
+}
+
+const BREAK: u8 = 1;
+const DIGIT: u8 = 2;
+const SLASH: u8 = 4;
+const LOWER: u8 = 8;
+const UPPER: u8 = 16;
+/// The first byte of a Chinese or Japanese character or of their punctuation. It ends a word, too.
+const WIDE: u8 = 32;
+
+static CLASS: [u8; 256] = {
+    let mut class = [0; 256];
+    let mut byte = 0;
+    while byte < 256 {
+        class[byte] = match byte as u8 {
+            0..=b' ' | b'=' | b',' | b';' | b':' | b'(' | b')' | b'[' | b']' | b'{' | b'}' | b'<' | b'>' => {
+                BREAK
+            }
+            b'"' | b'\'' | b'`' | b'|' | b'*' | b'!' | b'?' | b'#' | b'&' => BREAK,
+            0xe3..=0xe9 | 0xef => BREAK | WIDE,
+            b'0'..=b'9' => DIGIT,
+            b'/' | b'\\' => SLASH,
+            b'A'..=b'Z' => UPPER,
+            b'a'..=b'z' | 0x80.. => LOWER,
+            _ => 0,
+        };
+        byte += 1;
+    }
+    class
+};
+
+fn class(byte: u8) -> u8 {
+    CLASS[usize::from(byte)]
+}
+
+/// Replaces `tokens` with those of `text`.
+pub fn scan(text: &str, tokens: &mut Vec<Token>) {
+    tokens.clear();
+    let bytes = text.as_bytes();
+    let mut may_have_status = false;
+    let mut at = 0;
+    while at < bytes.len() {
+        let start = at;
+        let mut seen = class(bytes[at]);
+        at += 1;
+        if seen == BREAK {
+            continue;
+        }
+        let mut kind = Kind::Word;
+        if seen & WIDE != 0 {
+            at = start + 3 * bytes[start..].chunks(3).take_while(|wide| is_wide_letter(wide)).count();
+            if at == start {
+                at += 3;
+                continue;
+            }
+        } else {
+            while at < bytes.len() && class(bytes[at]) & BREAK == 0 {
+                seen |= class(bytes[at]);
+                at += 1;
+            }
+            if seen & SLASH != 0 && is_path(&bytes[start..at]) {
+                at = end_of_path(bytes, at);
+                kind = Kind::Variable;
+                // The scheme or the drive belongs to the path.
+                if start > 1 && bytes[start - 1] == b':' && begins_after_scheme(bytes, start, tokens) {
+                    tokens.last_mut().expect("the scheme").kind = Kind::Variable;
+                }
+            } else if seen & DIGIT != 0 {
+                let word = &text[start..at];
+                may_have_status |= seen == DIGIT && codes::is_http_status(word);
+                kind = if seen & (LOWER | UPPER) == 0 {
+                    Kind::Variable
+                } else {
+                    codes::by_form(word, &bytes[at..])
+                };
+                if kind == Kind::Variable && codes::is_announced(text, tokens, start..at) {
+                    kind = Kind::Code;
+                }
+            } else if seen & (LOWER | UPPER) == 0 {
+                continue;
+            }
+        }
+        tokens.push(Token { start: start as u16, end: at as u16, kind });
+    }
+    if may_have_status {
+        codes::mark_http_status(text, tokens);
+    }
+}
+
+fn is_wide_letter(bytes: &[u8]) -> bool {
+    matches!(bytes, [0xe4..=0xe9, _, _] | [0xe3, 0x81..=0xbf, _])
+}
+
+/// `and/or`, `I/O` and Android's `E/Tag` are words.
+fn is_path(word: &[u8]) -> bool {
+    let is_slash = |byte: &u8| class(*byte) == SLASH;
+    if matches!(word, [b'A'..=b'Z', b'/', b'A'..=b'Z' | b'a'..=b'z', ..]) && !word[2..].iter().any(is_slash) {
+        return false;
+    }
+    word.iter().filter(|byte| is_slash(byte)).count() > 1
+        || word.first().is_some_and(is_slash)
+        || word[..word.len() - 1].iter().any(|byte| matches!(byte, b'.' | b'\\' | b'~'))
+}
+
+/// A URL's query and fragment vary with it.
+fn end_of_path(bytes: &[u8], at: usize) -> usize {
+    let Some(&next) = bytes.get(at) else { return at };
+    let ends = |byte: &u8| match next {
+        b'?' | b'#' | b'&' => {
+            matches!(byte, 0..=b' ' | b'"' | b'\'' | b')' | b']' | b'>' | b'|' | b',' | 0xe3 | 0xef)
+        }
+        // A folder or a file with a Chinese name.
+        0xe4..=0xe9 if class(bytes[at - 1]) == SLASH => class(*byte) == BREAK || matches!(byte, 0xe3 | 0xef),
+        _ => true,
+    };
+    let end = bytes[at..].iter().position(ends).map_or(bytes.len(), |length| at + length);
+    // In `读取/数据/报表.xlsx失败` the path ends with its extension.
+    let dot = bytes[at..end].iter().rposition(|&byte| byte == b'.').map_or(end, |dot| at + dot);
+    bytes[dot..end].iter().position(|byte| !byte.is_ascii()).map_or(end, |length| dot + length)
+}
+
+fn begins_after_scheme(bytes: &[u8], start: usize, tokens: &[Token]) -> bool {
+    tokens.last().is_some_and(|last| {
+        usize::from(last.end) == start - 1 && (last.range().len() == 1 || bytes[start..].starts_with(b"//"))
+    })
+}
+
+/// Lines with the same words and codes have the same signature.
+pub fn signature(text: &str, tokens: &[Token]) -> u64 {
+    let constants = tokens.iter().filter(|token| !token.is_variable());
+    constants
+        .fold(u64::from(tokens.is_empty()), |hash, token| mix(hash, hash_of(&text.as_bytes()[token.range()])))
+}
+
+pub fn hash_of(word: &[u8]) -> u64 {
+    use std::hash::Hasher;
+    let mut hasher = rustc_hash::FxHasher::default();
+    hasher.write(word);
+    hasher.finish()
+}
+
+pub fn mix(hash: u64, next: u64) -> u64 {
+    (hash.rotate_left(23) ^ next).wrapping_mul(0x9e37_79b9_7f4a_7c15).wrapping_add(1)
+}
