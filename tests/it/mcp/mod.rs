@@ -1,1 +1,3 @@
+//! The MCP server and the hook, as DSH meets them.
 
+mod hook;
