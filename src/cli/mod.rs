@@ -1,8 +1,11 @@
 //! The command line: arguments, and one file a command.
 
 mod context;
+mod hook;
 mod list;
+mod patterns;
 mod route;
+mod stats;
 
 use std::process::ExitCode;
 
@@ -40,6 +43,12 @@ macro_rules! commands {
 commands! {
     /// Print the YAML that points DSH at a model
     Route => route,
+    /// Fold a log into its distinct messages and count them, with no model
+    Patterns => patterns,
+    /// Remind DSH to delegate after a long read (a PostToolUse hook)
+    Hook => hook,
+    /// Show the totals of delegated work
+    Stats => stats,
 }
 
 pub fn main() -> ExitCode {

@@ -4,6 +4,8 @@ pub mod delegate;
 pub mod doctor;
 pub mod listing;
 pub mod page;
+pub mod patterns;
+pub mod stats;
 pub mod terminal;
 pub mod tools;
 pub mod transform;
