@@ -47,7 +47,7 @@ impl Entry {
             let head = line.floor_char_boundary(DECIDING_BYTES * 2 / 3);
             let tail = line.ceil_char_boundary(line.len() - DECIDING_BYTES / 3);
             // The digits make variables of the two words that were cut.
-            self.text.extend([&line[..head], "…0…", &line[tail..]]);
+            self.text.extend([&line[..head], "0…0", &line[tail..]]);
         }
         (self.first_line_bytes, self.place, self.lines, self.kept_bytes) = (self.text.len(), place, 1, None);
     }
@@ -132,6 +132,14 @@ impl Entries {
         }
     }
 
+    /// In a log that was filtered, `Caused by` can follow a line that it has nothing to do with.
+    fn names_cause(&self, body: &str, is_indented: bool) -> bool {
+        let follows_exception = || self.state != State::Plain || names_exception(&self.open.text);
+        body.starts_with("---> ")
+            || (is_indented && names_exception(body))
+            || (body.starts_with("Caused by: ") && follows_exception())
+    }
+
     fn continues(&mut self, line: &str) -> bool {
         let body = line.trim_ascii_start();
         let is_indented = body.len() < line.len();
@@ -144,10 +152,7 @@ impl Entries {
         if self.state == State::PythonFrames && !is_indented && is_python_exception(line) {
             self.open.add_cause(line);
             self.state = State::Trace;
-        } else if body.starts_with("Caused by: ")
-            || body.starts_with("---> ")
-            || (is_indented && names_exception(body))
-        {
+        } else if self.names_cause(body, is_indented) {
             self.open.add_cause(body);
             self.state = State::Trace;
         } else if in_trace

@@ -66,8 +66,9 @@ impl Line {
     pub fn quotation(&self, at: usize) -> Option<Range<usize>> {
         let opening = self.gap_before(at);
         let quote = opening.chars().next_back().filter(|last| matches!(last, '"' | '\'' | '“'))?;
+        let closing = if quote == '“' { '”' } else { quote };
         let is_apostrophe = opening.len() == 1 && at > 0;
-        let last = (at..self.tokens.len()).find(|&last| self.gap_after(last).contains(quote))?;
+        let last = (at..self.tokens.len()).find(|&last| self.gap_after(last).contains(closing))?;
         (!is_apostrophe).then_some(at..last + 1)
     }
 

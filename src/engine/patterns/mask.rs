@@ -16,13 +16,12 @@ pub fn mask_evident(line: &mut Line) {
     mask_syslog_host(line);
     mask_thread(line);
     split_off_name(line);
-    let is_dump = (0..line.tokens.len()).filter(|&at| line.is_key(at)).count() >= KEYS_OF_A_DUMP
-        || line.words().filter(|word| is_flag(word)).count() > 1;
+    let flags = line.words().filter(|word| is_flag(word)).count();
     for at in 0..line.tokens.len() {
         if let Some(span) = user_agent(line, at).or_else(|| identity(line, at)) {
             line.mask(span);
         } else if line.word(at).is_some_and(|word| {
-            is_evident(line, at, word) || (is_flag(word) && is_incidental(line, at, is_dump))
+            is_evident(line, at, word) || (is_flag(word) && is_incidental(line, at, flags))
         }) {
             line.mask(at..at + 1);
         }
@@ -82,11 +81,14 @@ fn is_flag(word: &str) -> bool {
 }
 
 /// A flag is beside the point in a dump, and as an argument or a field of a program: `setVisible(true)`.
-fn is_incidental(line: &Line, at: usize, is_dump: bool) -> bool {
+fn is_incidental(line: &Line, at: usize, flags: usize) -> bool {
     let name = line.word_before(at).unwrap_or_default();
     let is_verdict =
         words::is_trouble(name) || words::parts(name).any(|part| words::is(part, Section::Verdict));
-    !is_verdict && (is_dump || words::parts(name).count() > 1)
+    let is_dump = || (0..line.tokens.len()).filter(|&at| line.is_key(at)).count() >= KEYS_OF_A_DUMP;
+    !is_verdict
+        && (flags > 1
+            || (words::weight(name) < Weight::Outcome && (words::parts(name).count() > 1 || is_dump())))
 }
 
 pub fn says_what_happened(key: &str) -> bool {

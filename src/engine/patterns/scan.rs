@@ -37,7 +37,7 @@ const DIGIT: u8 = 2;
 const SLASH: u8 = 4;
 const LOWER: u8 = 8;
 const UPPER: u8 = 16;
-/// The first byte of a Chinese or Japanese character or of their punctuation. It ends a word, too.
+/// The first byte of a Chinese or Japanese character, or of a symbol or punctuation beyond ASCII. It ends a word, too.
 const WIDE: u8 = 32;
 
 static CLASS: [u8; 256] = {
@@ -49,7 +49,7 @@ static CLASS: [u8; 256] = {
                 BREAK
             }
             b'"' | b'\'' | b'`' | b'|' | b'*' | b'!' | b'?' | b'#' | b'&' => BREAK,
-            0xe3..=0xe9 | 0xef => BREAK | WIDE,
+            0xc2 | 0xe2..=0xe9 | 0xef => BREAK | WIDE,
             b'0'..=b'9' => DIGIT,
             b'/' | b'\\' => SLASH,
             b'A'..=b'Z' => UPPER,
@@ -82,8 +82,11 @@ pub fn scan(text: &str, tokens: &mut Vec<Token>) {
         if seen & WIDE != 0 {
             at = start + 3 * bytes[start..].chunks(3).take_while(|wide| is_wide_letter(wide)).count();
             if at == start {
-                at += 3;
-                continue;
+                at = text.ceil_char_boundary(start + 1);
+                // Arrows, ticks and crosses say something.
+                if !matches!(bytes[start..at], [0xe2, 0x81..=0xbf, _]) {
+                    continue;
+                }
             }
         } else {
             while at < bytes.len() && class(bytes[at]) & BREAK == 0 {

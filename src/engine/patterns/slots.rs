@@ -75,7 +75,7 @@ pub fn slot_at(line: &Line, at: usize) -> Option<Slot> {
         Some(key) if says_what_happened(key) => Hint::Telling,
         Some("name") => Hint::Named,
         Some(_) => Hint::Value,
-        None => hint_in_prose(line, at, quotation.is_some())?,
+        None => hint_in_prose(line, at, quotation.is_some()),
     };
     // A quoted name is one slot. A quoted sentence is words like any others.
     let weight_of = |span: &Range<usize>| {
@@ -116,36 +116,31 @@ pub fn neighbour(word: Option<&str>) -> u64 {
     word.map_or(0, |word| hash_of(word.as_bytes()))
 }
 
-fn hint_in_prose(line: &Line, at: usize, is_quoted: bool) -> Option<Hint> {
+fn hint_in_prose(line: &Line, at: usize, is_quoted: bool) -> Hint {
     let before = line.word_before(at).map(words::head_sections).unwrap_or_default();
     let (gap, after) = (line.gap_before(at), line.gap_after(at));
     let is_joined = gap.len() <= 3 && !gap.contains([',', ';', ']', ')', '.', '-', '|']);
     let ends_phrase = at + 1 == line.tokens.len() || after.starts_with([',', ';', ')', '}']);
     let follows_colon = gap.contains([':', '：']);
-    let is_label = after.starts_with([':', '(', '[']);
     let is_apposed = is_joined && (!follows_colon || ends_phrase || line.is_variable(at + 1));
-    Some(
-        if (is_apposed && before.has(Section::Identity))
-            || gap.is_empty() && follows_person(line, at)
-            || is_program(line, at)
-        {
-            Hint::Named
-        } else if is_apposed && before.has(Section::Naming) {
-            Hint::Value
-        } else if follows_colon && before.has(Section::Meaning) && ends_phrase {
-            Hint::Telling
-        } else if is_quoted || line.text_of(at).ends_with(|last: char| last.is_ascii_digit()) {
-            Hint::Value
-        } else if (is_joined && before.has(Section::Preposition) && !is_infinitive(line, at))
-            || (follows_colon && ends_phrase)
-        {
-            Hint::Loose
-        } else if is_label {
-            return None;
-        } else {
-            Hint::Plain
-        },
-    )
+    if (is_apposed && before.has(Section::Identity))
+        || gap.is_empty() && follows_person(line, at)
+        || is_program(line, at)
+    {
+        Hint::Named
+    } else if is_apposed && before.has(Section::Naming) {
+        Hint::Value
+    } else if follows_colon && before.has(Section::Meaning) && ends_phrase {
+        Hint::Telling
+    } else if is_quoted || line.text_of(at).ends_with(|last: char| last.is_ascii_digit()) {
+        Hint::Value
+    } else if (is_joined && before.has(Section::Preposition) && !is_infinitive(line, at))
+        || (follows_colon && ends_phrase)
+    {
+        Hint::Loose
+    } else {
+        Hint::Plain
+    }
 }
 
 /// The first word of `12:00 cron[42]: message`, if the message is long enough to be an event by itself.

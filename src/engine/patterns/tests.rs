@@ -30,6 +30,8 @@ fn variables_fold() {
         ),
         ("close, {} sent", "0 bytes|13833 bytes (13.5 KB)|2 MB"),
         ("request {} done", "7|deadbeef|0x1f|550e8400-e29b-41d4-a716-446655440000"),
+        ("1\u{a0}WARN\u{a0}took {}", "3µs|4 ms"),
+        ("队列“{}”已满", "甲|乙|丙丁"),
         ("deleting {}", "blk_1|blk_1 blk_2 blk_-3"),
         ("login user={} ok", "ada|root|u17|"),
         (r#"{"msg":"saved","city":"{}"}"#, "Paris|New York|Rio de Janeiro"),
@@ -86,6 +88,7 @@ fn events_stay_apart() {
         (r#"{"ts":1,"msg":"probe","n":2,"healthy":{}}"#, "true|false"),
         (r#"{"msg":"{}"}"#, r"\u8fde\u63a5\u5931\u8d25|\u8fde\u63a5\u6210\u529f|first\nreason|other\nreason"),
         ("调用接口失败，状态码：{}", "403|500"),
+        ("{} check 7", "✓|✗"),
         ("用户 {}", "登录|注销|下单"),
         ("用户{}", "张三登录成功|张三登录失败|余额不足|金额不足"),
         ("读取文件/数据/报表.xlsx{}", "完成|失败"),
@@ -147,7 +150,14 @@ fn a_trace_is_told_apart_by_its_exceptions_and_not_by_its_frames() {
 
 #[test]
 fn lines_that_only_resemble_a_trace_stand_alone() {
-    let log = ["10:00 ERROR failed", "TypeError: a", "RangeError: b", "   Compiling x", "10:00 INFO tick"];
+    let log = [
+        "10:00 ERROR failed",
+        "TypeError: a",
+        "RangeError: b",
+        "   Compiling x",
+        "Caused by: y",
+        "10:00 INFO tick",
+    ];
     assert_eq!(mine(log).patterns.len(), log.len());
     assert_eq!(mine(["10:00 INFO tick", "TypeError: a", "    at f (a.js:1:2)"]).assignments, [1, 0, 0]);
 
