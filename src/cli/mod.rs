@@ -1,6 +1,7 @@
 //! The command line: arguments, and one file a command.
 
 mod context;
+pub mod experiment;
 mod hook;
 mod list;
 mod patterns;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::{Instant, timeout};
+use tokio_util::sync::CancellationToken;
 
 use super::budget::Meter;
 pub use super::budget::{Budget, Usage};
@@ -51,6 +52,8 @@ pub struct Llm {
     pub tokens: Estimator,
     /// `None` until it is measured.
     pub pace: Option<Pace>,
+    /// Cancelling it ends the budget at once, so that a job returns what it has.
+    pub stop: CancellationToken,
     /// Outermost first. Each call counts in all of them.
     meters: Vec<Arc<Meter>>,
 }
@@ -58,7 +61,15 @@ pub struct Llm {
 impl Llm {
     pub fn new(backend: Backend, facts: ModelFacts, window: u32) -> Self {
         let meters = vec![Arc::new(Meter::new(Budget::UNLIMITED))];
-        Self { backend, facts: facts.into(), window, tokens: Estimator::default(), pace: None, meters }
+        Self {
+            backend,
+            facts: facts.into(),
+            window,
+            tokens: Estimator::default(),
+            pace: None,
+            stop: CancellationToken::new(),
+            meters,
+        }
     }
 
     /// The same model with a fresh meter, whose calls fail with `OutOfBudget` past `budget`.
@@ -79,6 +90,9 @@ impl Llm {
     }
 
     pub fn remaining(&self) -> Budget {
+        if self.stop.is_cancelled() {
+            return Budget::of_time(Duration::ZERO);
+        }
         self.meters.iter().map(|meter| meter.remaining()).fold(Budget::UNLIMITED, Budget::min)
     }
 
@@ -126,7 +140,8 @@ impl Llm {
         };
         let (started, mut reply) = (Instant::now(), Reply::default());
         let call = async { self.backend.stream(request).await?.collect_into(&mut reply).await };
-        let outcome = timeout(left.time, call).await;
+        let outcome =
+            self.stop.run_until_cancelled(timeout(left.time, call)).await.ok_or(Error::OutOfBudget)?;
         self.record(&reply, prompt, matches!(outcome, Ok(Ok(())) | Err(_)));
         match outcome {
             Ok(Ok(())) if reply.is_cut() && request.max_tokens < wanted => Err(Error::OutOfBudget),
