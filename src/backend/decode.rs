@@ -4,89 +4,23 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use bytes::BytesMut;
-use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio_util::codec::{Decoder as _, LinesCodec};
 
+use super::chunk::{Call, Chunk, Delta};
+use super::secrets::Secrets;
 use super::{CallDelta, Error, Event, Finish, FinishReason, Result};
 
-/// Ollama sends a whole tool call, which may be a whole file, on one line.
-const LONGEST_LINE: usize = 16 << 20;
-
-/// One chunk in either format; no field name means two things.
-#[derive(Deserialize)]
-struct Chunk<'a> {
-    #[serde(borrow)]
-    error: Option<&'a RawValue>,
-    choices: Option<Vec<Choice<'a>>>,
-    usage: Option<Usage>,
-    timings: Option<Timings>,
-    message: Option<Delta<'a>>,
-    done: Option<bool>,
-    done_reason: Option<String>,
-    prompt_eval_count: Option<u32>,
-    prompt_eval_cached_count: Option<u32>,
-    eval_count: Option<u32>,
-    load_duration: Option<u64>,
-    prompt_eval_duration: Option<u64>,
-    eval_duration: Option<u64>,
-}
-
-#[derive(Deserialize)]
-struct Choice<'a> {
-    #[serde(borrow)]
-    delta: Option<Delta<'a>>,
-    message: Option<Delta<'a>>,
-    finish_reason: Option<String>,
-}
-
-#[derive(Deserialize)]
-struct Delta<'a> {
-    content: Option<String>,
-    thinking: Option<String>,
-    reasoning: Option<String>,
-    reasoning_content: Option<String>,
-    #[serde(borrow)]
-    tool_calls: Option<Vec<Call<'a>>>,
-}
-
-#[derive(Deserialize)]
-struct Call<'a> {
-    index: Option<u64>,
-    id: Option<String>,
-    #[serde(borrow)]
-    function: Option<Function<'a>>,
-}
-
-#[derive(Default, Deserialize)]
-struct Function<'a> {
-    name: Option<String>,
-    #[serde(borrow)]
-    arguments: Option<&'a RawValue>,
-}
-
-#[derive(Deserialize)]
-struct Usage {
-    prompt_tokens: Option<u32>,
-    completion_tokens: Option<u32>,
-    prompt_tokens_details: Option<PromptDetails>,
-}
-
-#[derive(Deserialize)]
-struct PromptDetails {
-    cached_tokens: Option<u32>,
-}
-
-#[derive(Deserialize)]
-struct Timings {
-    cache_n: Option<u32>,
-    prompt_ms: Option<f64>,
-    predicted_ms: Option<f64>,
-}
+/// Of all the text in a reply, and so of one chunk: Ollama sends a whole tool call on one line.
+const LARGEST_REPLY: usize = 16 << 20;
+const MOST_CALLS: usize = 1024;
+/// Ollama stops a model that repeats one token more often than this, and sends no last line.
+const OLLAMA_REPEAT_LIMIT: usize = 30;
 
 /// Feed it bytes however they were split, and take events until `Done` or an error.
 pub struct Decoder {
     native: bool,
+    secrets: Secrets,
     lines: LinesCodec,
     buffer: BytesMut,
     /// JSON that spans lines: a multi-line SSE event, or a body that is not a stream at all.
@@ -94,9 +28,13 @@ pub struct Decoder {
     events: VecDeque<Event>,
     /// The server's index and id of each call so far.
     calls: Vec<(Option<u64>, String)>,
+    size: usize,
+    /// The last piece of text, and how many times in a row it came.
+    repeat: (String, usize),
     finish: Finish,
     finished: bool,
     closed: bool,
+    failure: Option<Error>,
 }
 
 impl Decoder {
@@ -104,15 +42,23 @@ impl Decoder {
     pub fn new(native: bool) -> Self {
         Self {
             native,
-            lines: LinesCodec::new_with_max_length(LONGEST_LINE),
+            secrets: Secrets::default(),
+            lines: LinesCodec::new_with_max_length(LARGEST_REPLY),
             buffer: BytesMut::new(),
             partial: String::new(),
             events: VecDeque::new(),
             calls: Vec::new(),
+            size: 0,
+            repeat: Default::default(),
             finish: Finish::default(),
             finished: false,
             closed: false,
+            failure: None,
         }
+    }
+
+    pub(super) fn hiding(self, secrets: Secrets) -> Self {
+        Self { secrets, ..self }
     }
 
     pub fn feed(&mut self, bytes: &[u8]) {
@@ -124,57 +70,77 @@ impl Decoder {
         self.closed = true;
     }
 
-    /// The next event, or `None` when more bytes are needed.
+    /// The next event, or `None` when more bytes are needed. An error is final.
     pub fn next_event(&mut self) -> Result<Option<Event>> {
-        loop {
-            if let Some(event) = self.events.pop_front() {
-                return Ok(Some(event));
-            }
+        while self.failure.is_none() && self.events.is_empty() {
             let line = match self.closed {
                 true => self.lines.decode_eof(&mut self.buffer),
                 false => self.lines.decode(&mut self.buffer),
             };
-            match line.map_err(|error| Error::BrokenStream(error.to_string()))? {
-                Some(line) => self.line(&line)?,
-                None if self.closed => self.end()?,
-                None => return Ok(None),
-            }
+            let read = match line {
+                Ok(Some(line)) => self.line(line.trim_start_matches('\u{feff}')),
+                Ok(None) if !self.closed => break,
+                Ok(None) if self.partial.is_empty() => self.end(),
+                Ok(None) => self.end_partial(),
+                Err(error) => Err(Error::BrokenStream(error.to_string())),
+            };
+            self.failure = read.err();
         }
+        self.failure.clone().map_or_else(|| Ok(self.events.pop_front()), Err)
     }
 
     fn line(&mut self, line: &str) -> Result<()> {
         let data = match line.split_once(':') {
             Some(("data", data)) => data.trim(),
-            Some(("error", error)) => return Err(Error::from_body(200, error, "")),
+            Some(("error", error)) => return self.server_error(error),
             Some(("" | "event" | "id" | "retry", _)) => return Ok(()),
             _ => line.trim(),
         };
-        if data == "[DONE]" {
-            return self.end();
-        }
-        if data.is_empty() {
-            return Ok(());
-        }
-        let mut joined = std::mem::take(&mut self.partial);
-        let text = if joined.is_empty() {
-            data
-        } else {
-            joined += data;
-            &joined
-        };
-        match serde_json::from_str(text) {
-            Ok(chunk) => self.chunk(chunk),
-            Err(error) if error.is_eof() && text.len() < LONGEST_LINE >> 6 => {
-                self.partial = format!("{text}\n");
-                Ok(())
-            }
-            Err(error) => Err(Error::BrokenStream(format!("the server sent something unreadable ({error})"))),
+        match (data, self.partial.is_empty()) {
+            ("[DONE]", _) => self.end(),
+            ("", true) => Ok(()),
+            (_, true) => match serde_json::from_str(data) {
+                Ok(chunk) => self.chunk(chunk),
+                Err(error) if error.is_eof() && !self.native => self.extend_partial(data),
+                Err(_) => Err(unreadable()),
+            },
+            (_, false) if line.is_empty() => self.end_partial(),
+            (_, false) => self.extend_partial(data),
         }
     }
 
+    fn extend_partial(&mut self, line: &str) -> Result<()> {
+        self.partial.extend([line, "\n"]);
+        within_limit(self.partial.len())
+    }
+
+    fn end_partial(&mut self) -> Result<()> {
+        match serde_json::from_str(&std::mem::take(&mut self.partial)) {
+            Ok(chunk) => self.chunk(chunk),
+            Err(error) if error.is_eof() && self.closed => Err(unfinished()),
+            Err(_) => Err(unreadable()),
+        }
+    }
+
+    fn server_error(&mut self, body: &str) -> Result<()> {
+        if self.native && body.contains("token repeat limit") {
+            return self.cut_for_repeating();
+        }
+        Err(Error::from_body(200, &self.secrets.hide_in(body), ""))
+    }
+
+    /// The model is at fault, not the server, and a second try would go the same way.
+    fn cut_for_repeating(&mut self) -> Result<()> {
+        self.finish_with("length")?;
+        self.end()
+    }
+
     fn end(&mut self) -> Result<()> {
+        if !self.finished && self.repeat.1 > OLLAMA_REPEAT_LIMIT {
+            return self.cut_for_repeating();
+        }
         if !self.finished || !self.partial.is_empty() {
-            return Err(Error::BrokenStream("the server stopped without finishing it".into()));
+            return Err(unfinished());
         }
         if self.finish.reason != FinishReason::Length {
             self.finish.reason =
@@ -186,7 +152,7 @@ impl Decoder {
 
     fn chunk(&mut self, chunk: Chunk) -> Result<()> {
         if let Some(error) = chunk.error {
-            return Err(Error::from_body(200, error.get(), ""));
+            return self.server_error(error.get());
         }
         let Finish { tokens, times, .. } = &mut self.finish;
         if let Some(usage) = chunk.usage {
@@ -204,13 +170,13 @@ impl Decoder {
             times.load = chunk.load_duration.map(Duration::from_nanos);
             times.prefill = chunk.prompt_eval_duration.map(Duration::from_nanos);
             times.decode = chunk.eval_duration.map(Duration::from_nanos);
-            self.delta(chunk.message);
+            self.delta(chunk.message)?;
             self.finish_with(chunk.done_reason.as_deref().unwrap_or("stop"))?;
             return self.end();
         }
-        self.delta(chunk.message);
+        self.delta(chunk.message)?;
         if let Some(choice) = chunk.choices.into_iter().flatten().next() {
-            self.delta(choice.delta.or(choice.message));
+            self.delta(choice.delta.or(choice.message))?;
             if let Some(reason) = choice.finish_reason.filter(|reason| !reason.is_empty()) {
                 self.finish_with(&reason)?;
             }
@@ -230,14 +196,33 @@ impl Decoder {
         Ok(())
     }
 
-    fn delta(&mut self, delta: Option<Delta>) {
-        let Some(delta) = delta else { return };
+    fn delta(&mut self, delta: Option<Delta>) -> Result<()> {
+        let Some(delta) = delta else { return Ok(()) };
         let filled = |text: &String| !text.is_empty();
         let thinking = [delta.thinking, delta.reasoning_content, delta.reasoning];
-        self.events.extend(thinking.into_iter().flatten().find(filled).map(Event::Thinking));
-        self.events.extend(delta.content.filter(filled).map(Event::Content));
+        if let Some(text) = thinking.into_iter().flatten().find(filled) {
+            self.count_text(&text);
+            self.events.push_back(Event::Thinking(text));
+        }
+        if let Some(text) = delta.content.filter(filled) {
+            self.count_text(&text);
+            self.events.push_back(Event::Content(text));
+        }
         for call in delta.tool_calls.into_iter().flatten() {
             self.call(call);
+            if self.calls.len() > MOST_CALLS {
+                return Err(Error::BrokenStream(format!("it has more than {MOST_CALLS} tool calls")));
+            }
+        }
+        within_limit(self.size)
+    }
+
+    fn count_text(&mut self, text: &str) {
+        self.size += text.len();
+        if self.native {
+            let (last, times) = &mut self.repeat;
+            *times = if last == text.trim() { *times + 1 } else { 1 };
+            text.trim().clone_into(last);
         }
     }
 
@@ -252,12 +237,29 @@ impl Decoder {
         self.calls.extend(new_id.clone().map(|id| (call.index, id)));
         let function = call.function.unwrap_or_default();
         let arguments = function.arguments.map_or("\"\"", RawValue::get);
-        self.events.push_back(Event::Call(CallDelta {
-            index: known.unwrap_or(self.calls.len() - 1),
-            id: new_id,
-            name: function.name.unwrap_or_default(),
-            // A string of JSON text on OpenAI routes, the object itself on Ollama's.
-            arguments: serde_json::from_str(arguments).unwrap_or_else(|_| arguments.into()),
-        }));
+        // A string of JSON text on OpenAI routes, the object itself on Ollama's.
+        let arguments: String = serde_json::from_str(arguments).unwrap_or_else(|_| arguments.into());
+        let name = function.name.unwrap_or_default();
+        let size = new_id.as_ref().map_or(0, String::len) + name.len() + arguments.len();
+        if size > 0 {
+            self.size += size;
+            let index = known.unwrap_or(self.calls.len() - 1);
+            self.events.push_back(Event::Call(CallDelta { index, id: new_id, name, arguments }));
+        }
     }
+}
+
+fn within_limit(size: usize) -> Result<()> {
+    if size > LARGEST_REPLY {
+        return Err(Error::BrokenStream(format!("it is larger than {} MiB", LARGEST_REPLY >> 20)));
+    }
+    Ok(())
+}
+
+fn unfinished() -> Error {
+    Error::BrokenStream("the server stopped without finishing it".into())
+}
+
+fn unreadable() -> Error {
+    Error::BrokenStream("the server sent a piece that is not valid".into())
 }

@@ -33,12 +33,24 @@ pub async fn discover(endpoints: &[Endpoint], access: &Access) -> Vec<(Endpoint,
                 .ok()?
                 .ok()?;
         }
-        match tokio::time::timeout(DISCOVERY_TIMEOUT, Backend::connect(&endpoint, access)).await.ok()? {
+        match tokio::time::timeout(DISCOVERY_TIMEOUT, connect_warily(&endpoint, access)).await.ok()? {
             found @ (Ok(_) | Err(Error::Loading | Error::RefusedKey)) => Some((endpoint, found)),
             Err(_) => None,
         }
     };
     join_all(endpoints.iter().cloned().map(look)).await.into_iter().flatten().collect()
+}
+
+/// Anything may listen on a usual port, so keys go only to a model server, or to one that asks for them.
+async fn connect_warily(endpoint: &Endpoint, access: &Access) -> Result<Backend> {
+    if access.api_key.is_some() || !access.headers.is_empty() {
+        let anonymous = Access { path: access.path.clone(), ..Access::default() };
+        match Backend::connect(endpoint, &anonymous).await {
+            Ok(_) | Err(Error::RefusedKey) => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Backend::connect(endpoint, access).await
 }
 
 impl Backend {

@@ -8,6 +8,7 @@ use reqwest::{Client, RequestBuilder, Response};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 
+use super::secrets::Secrets;
 use super::{Endpoint, Error, Result};
 
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(10);
@@ -58,6 +59,7 @@ impl Access {
 pub(super) struct Http {
     pub endpoint: Endpoint,
     pub access: Access,
+    pub secrets: Secrets,
     client: Client,
 }
 
@@ -77,7 +79,7 @@ impl Http {
             builder = builder.tls_certs_only([]);
         }
         let client = builder.build().map_err(|error| Error::BadRequest(root_cause(&error)))?;
-        Ok(Self { endpoint, access, client })
+        Ok(Self { endpoint, secrets: Secrets::of(&access), access, client })
     }
 
     pub async fn get(&self, path: &str) -> Result<Value> {
@@ -104,16 +106,7 @@ impl Http {
         }
         let status = response.status().as_u16();
         let body = self.body(response).await.unwrap_or_default();
-        Err(Error::from_body(status, &self.without_secrets(&String::from_utf8_lossy(&body)), model))
-    }
-
-    /// Some servers quote the key that they were sent.
-    pub fn without_secrets(&self, text: &str) -> String {
-        let secrets = self.access.api_key.iter().chain(self.access.headers.values());
-        secrets
-            .map(|secret| secret.expose_secret().trim())
-            .filter(|secret| secret.len() >= 4)
-            .fold(text.into(), |text: String, secret| text.replace(secret, "***"))
+        Err(Error::from_body(status, &self.secrets.hide_in(&String::from_utf8_lossy(&body)), model))
     }
 
     async fn json(&self, request: RequestBuilder, model: &str) -> Result<Value> {
@@ -123,7 +116,7 @@ impl Http {
         if value["error"].is_null() {
             Ok(value)
         } else {
-            Err(Error::from_body(200, &self.without_secrets(&value.to_string()), model))
+            Err(Error::from_body(200, &self.secrets.hide_in(&value.to_string()), model))
         }
     }
 

@@ -1,6 +1,7 @@
 //! The model servers behind one type: discovery, model facts and one streamed chat call.
 
 mod chat;
+mod chunk;
 mod decode;
 mod discover;
 mod endpoint;
@@ -10,6 +11,7 @@ mod http;
 mod inspect;
 mod ollama;
 mod openai;
+mod secrets;
 mod stream;
 mod wire;
 
@@ -127,7 +129,8 @@ impl Backend {
         } else {
             (self.http.access.chat_path(), wire::openai(request, self.kind))
         };
-        ChatStream::start(&self.http, path, body, Decoder::new(native), request).await
+        let decoder = Decoder::new(native).hiding(self.http.secrets.clone());
+        ChatStream::start(&self.http, path, body, decoder, request).await
     }
 
     /// A whole reply with something in it.

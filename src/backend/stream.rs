@@ -1,6 +1,5 @@
 //! A reply as it arrives, with a clock on every silence.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::{Instant, timeout_at};
@@ -9,7 +8,6 @@ use super::http::{Http, root_cause};
 use super::{ChatRequest, Decoder, Error, Event, Patience, Reply, Result};
 
 pub struct ChatStream {
-    http: Arc<Http>,
     response: reqwest::Response,
     decoder: Decoder,
     patience: Patience,
@@ -21,7 +19,7 @@ pub struct ChatStream {
 
 impl ChatStream {
     pub(super) async fn start(
-        http: &Arc<Http>,
+        http: &Http,
         path: &str,
         body: Vec<u8>,
         decoder: Decoder,
@@ -32,18 +30,14 @@ impl ChatStream {
         let response = timeout_at(started + patience.first_token, sending)
             .await
             .map_err(|_| stalled(patience.first_token))??;
-        Ok(Self { http: http.clone(), response, decoder, patience, started, last_event: None, done: false })
+        Ok(Self { response, decoder, patience, started, last_event: None, done: false })
     }
 
     /// The next piece, or `None` after `Done`. A reply that ends any other way is an error.
     /// Safe to cancel and call again.
     pub async fn next(&mut self) -> Result<Option<Event>> {
         while !self.done {
-            let decoded = self.decoder.next_event().map_err(|error| match error {
-                Error::BrokenStream(message) => Error::BrokenStream(self.http.without_secrets(&message)),
-                other => other,
-            });
-            if let Some(event) = decoded? {
+            if let Some(event) = self.decoder.next_event()? {
                 self.done = matches!(event, Event::Done(_));
                 self.last_event = Some(Instant::now());
                 return Ok(Some(event));

@@ -91,7 +91,7 @@ fn openai_message(message: &Message) -> OpenAiMessage<'_> {
         role: role(message),
         content,
         reasoning_content: &message.thinking,
-        tool_calls: message.calls.iter().map(|c| call(c, c.arguments.as_str())).collect(),
+        tool_calls: message.calls.iter().map(|c| call(c, arguments_object(&c.arguments).get())).collect(),
         tool_call_id: message.call_id.as_deref(),
     }
 }
@@ -145,7 +145,7 @@ struct OllamaMessage<'a> {
     tool_name: Option<&'a str>,
 }
 
-/// Ollama refuses a whole conversation over one call in its history whose arguments are not an object.
+/// Servers refuse a whole conversation over one call in its history whose arguments are not an object.
 fn arguments_object(arguments: &str) -> &RawValue {
     serde_json::from_str::<&RawValue>(arguments)
         .ok()
