@@ -35,7 +35,7 @@ pub(super) fn validate(dialect: Dialect, model: &Model, chat: &Chat) -> Result<(
     let mut arguments = calls().map(|call| &call["function"]["arguments"]);
     let bad_arguments = arguments.any(|arguments| match flavour {
         _ if chat.native => !arguments.is_object(),
-        Flavour::Ollama => serde_json::from_str::<Value>(text(arguments)).is_err(),
+        Flavour::Ollama | Flavour::Llama => serde_json::from_str::<Value>(text(arguments)).is_err(),
         _ => !arguments.is_string(),
     });
     let message = if !model.can("completion") {
