@@ -1,12 +1,17 @@
 //! The command line: arguments, and one file a command.
 
+mod ask;
 mod context;
 pub mod experiment;
 mod hook;
+mod interrupt;
+mod launch;
 mod list;
 mod patterns;
 mod route;
+mod scan;
 mod stats;
+mod stop;
 
 use std::process::ExitCode;
 
@@ -44,6 +49,12 @@ macro_rules! commands {
 commands! {
     /// Print the YAML that points DSH at a model
     Route => route,
+    /// Find GGUF files, and whether they fit the free memory
+    Scan => scan,
+    /// Start llama-server, Ollama or a configured server
+    Launch => launch,
+    /// End the servers that `launch` started
+    Stop => stop,
     /// Fold a log into its distinct messages and count them, with no model
     Patterns => patterns,
     /// Remind DSH to delegate after a long read (a PostToolUse hook)

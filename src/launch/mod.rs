@@ -4,4 +4,12 @@ pub mod fit;
 pub mod footprint;
 pub mod gguf;
 pub mod memory;
+mod plan;
+mod process;
 pub mod scan;
+mod start;
+mod stop;
+
+pub use plan::{Plan, Target};
+pub use start::{Launched, Risky, start};
+pub use stop::{Stopped, running, stop};

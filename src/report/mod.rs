@@ -2,9 +2,11 @@
 
 pub mod delegate;
 pub mod doctor;
+pub mod launch;
 pub mod listing;
 pub mod page;
 pub mod patterns;
+pub mod setup;
 pub mod stats;
 pub mod terminal;
 pub mod tools;

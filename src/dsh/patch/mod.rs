@@ -4,6 +4,7 @@
 //! An entry is ours to replace or remove only while that checksum holds. After every edit the text is parsed
 //! again and must mean exactly what was intended.
 
+mod file;
 mod splice;
 #[cfg(test)]
 mod tests;
@@ -12,6 +13,7 @@ mod tree;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
+pub use self::file::{Change, Changed, read_text};
 use self::tree::{Node, Place};
 use super::yaml;
 
@@ -24,15 +26,9 @@ pub enum Error {
     Syntax(String),
     #[error("it is not a YAML list of rows such as `- id: llm-pi-ai`")]
     NotAList,
-    #[error(
-        "it has a provider `{0}` that dsh-bench did not write, or that was edited since\n\
-         hint: choose another name with `--provider NAME`, or replace it with `--force`"
-    )]
+    #[error("it has a provider `{0}` that dsh-bench did not write, or that was edited since")]
     Foreign(String),
-    #[error(
-        "the place to edit is an alias, an expression or shared through an anchor\n\
-         hint: write that part out as plain YAML, or add the output of `dsh-bench route` by hand"
-    )]
+    #[error("the place to edit is an alias, an expression or shared through an anchor")]
     Uneditable,
 }
 
@@ -85,11 +81,6 @@ impl Patch {
         &self.text
     }
 
-    /// Whether DSH would read the same from both.
-    pub fn means_the_same(&self, other: &Self) -> bool {
-        self.rows == other.rows
-    }
-
     /// The `config` in force for a row: the last one, since each replaces the one before it whole.
     pub fn config(&self, id: &str) -> Option<&Value> {
         self.configs(id).pop()
@@ -114,8 +105,10 @@ impl Patch {
         self.author(&self.root.find(&self.providers_place()?, name)?)
     }
 
-    /// Adds a provider to the row in force. It replaces one of ours, and with `force` anybody's.
+    /// Adds a provider to the row in force. It updates one of ours, and with `force` replaces anybody's.
     pub fn set_provider(&mut self, name: &str, body: &Value, by: Author, force: bool) -> Result<(), Error> {
+        let ours = self.provider(name).filter(|_| self.provider_author(name).is_some());
+        let body = &ours.and_then(|ours| with_other_models(ours, body)).unwrap_or_else(|| body.clone());
         match self.provider(name) {
             Some(present) if present == body => return Ok(()),
             Some(_) if !force && self.provider_author(name).is_none() => {
@@ -251,6 +244,20 @@ impl Patch {
         *self = edited.ok_or(Error::Uneditable)?;
         Ok(())
     }
+}
+
+/// A second model on the same server joins the first, which a default or a saved session may name.
+fn with_other_models(earlier: &Value, body: &Value) -> Option<Value> {
+    let mut models = earlier["models"].as_array().filter(|_| earlier["baseURL"] == body["baseURL"])?.clone();
+    for model in body["models"].as_array()? {
+        match models.iter_mut().find(|known| known["id"] == model["id"]) {
+            Some(known) => *known = model.clone(),
+            None => models.push(model.clone()),
+        }
+    }
+    let mut merged = body.clone();
+    merged["models"] = models.into();
+    Some(merged)
 }
 
 /// Whether a patch file is empty or all comments, which stops DSH from starting.

@@ -5,6 +5,8 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use crate::backend::Endpoint;
+
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct LaunchConfig {
@@ -60,5 +62,5 @@ pub struct ServerCommand {
     /// The program and its arguments. No shell reads them.
     pub command: Vec<String>,
     /// Where it will answer.
-    pub endpoint: String,
+    pub endpoint: Endpoint,
 }

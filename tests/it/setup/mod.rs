@@ -1,1 +1,3 @@
+//! `route --apply`, `setup` and `doctor`.
 
+mod apply;

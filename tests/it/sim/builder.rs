@@ -130,7 +130,11 @@ impl Builder {
     }
 
     pub fn start(self) -> Sim {
-        Sim::serve(self)
+        self.start_on(0)
+    }
+
+    pub fn start_on(self, port: u16) -> Sim {
+        Sim::serve(self, port)
     }
 
     /// The model's mind; by default [`Answer::plausible`]. It runs on the server's only thread: don't block.

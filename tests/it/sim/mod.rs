@@ -69,8 +69,8 @@ impl Sim {
         Self::of(Flavour::OpenAi)
     }
 
-    fn serve(config: Builder) -> Self {
-        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    fn serve(config: Builder, port: u16) -> Self {
+        let listener = std::net::TcpListener::bind(("127.0.0.1", port)).unwrap();
         listener.set_nonblocking(true).unwrap();
         let address = listener.local_addr().unwrap();
         let state = Arc::new(State::new(config));
