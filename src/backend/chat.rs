@@ -119,6 +119,11 @@ impl ChatRequest {
         }
     }
 
+    /// The body that a plain OpenAI-compatible server would get.
+    pub fn to_openai(&self) -> String {
+        String::from_utf8(super::wire::openai(self, super::Kind::Openai)).expect("JSON is UTF-8")
+    }
+
     pub fn with_schema(self, schema: Value) -> Self {
         Self { schema: Some(schema), ..self }
     }
