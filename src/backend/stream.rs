@@ -2,19 +2,20 @@
 
 use std::time::Duration;
 
-use tokio::time::{Instant, timeout_at};
+use reqwest::Response;
+use tokio::time::{Instant, timeout, timeout_at};
 
 use super::http::{Http, root_cause};
 use super::{ChatRequest, Decoder, Error, Event, Patience, Reply, Result};
 
 pub struct ChatStream {
-    response: reqwest::Response,
+    /// `None` once the reply is whole.
+    response: Option<Response>,
     decoder: Decoder,
     patience: Patience,
     started: Instant,
     /// Keep-alive comments don't move this: only a piece of the reply does.
     last_event: Option<Instant>,
-    done: bool,
 }
 
 impl ChatStream {
@@ -30,15 +31,17 @@ impl ChatStream {
         let response = timeout_at(started + patience.first_token, sending)
             .await
             .map_err(|_| stalled(patience.first_token))??;
-        Ok(Self { response, decoder, patience, started, last_event: None, done: false })
+        Ok(Self { response: Some(response), decoder, patience, started, last_event: None })
     }
 
     /// The next piece, or `None` after `Done`. A reply that ends any other way is an error.
     /// Safe to cancel and call again.
     pub async fn next(&mut self) -> Result<Option<Event>> {
-        while !self.done {
+        while let Some(response) = &mut self.response {
             if let Some(event) = self.decoder.next_event()? {
-                self.done = matches!(event, Event::Done(_));
+                if let Some(response) = self.response.take_if(|_| matches!(event, Event::Done(_))) {
+                    tokio::spawn(drain(response));
+                }
                 self.last_event = Some(Instant::now());
                 return Ok(Some(event));
             }
@@ -46,7 +49,7 @@ impl ChatStream {
                 Some(last) => (last, self.patience.between_tokens),
                 None => (self.started, self.patience.first_token),
             };
-            match timeout_at(since + limit, self.response.chunk()).await.map_err(|_| stalled(limit))? {
+            match timeout_at(since + limit, response.chunk()).await.map_err(|_| stalled(limit))? {
                 Ok(Some(bytes)) => self.decoder.feed(&bytes),
                 Ok(None) => self.decoder.close(),
                 Err(error) => return Err(Error::BrokenStream(root_cause(&error))),
@@ -79,6 +82,12 @@ impl ChatStream {
         }
         Ok(())
     }
+}
+
+/// The end of the body comes a moment after the last event. Only once it is read can the connection be reused.
+async fn drain(mut response: Response) {
+    let _ =
+        timeout(Duration::from_secs(1), async { while let Ok(Some(_)) = response.chunk().await {} }).await;
 }
 
 fn stalled(limit: Duration) -> Error {

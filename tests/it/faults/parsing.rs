@@ -1,29 +1,13 @@
 //! Properties of the stream decoder, on generated replies and on damaged ones.
 
-use dsh_bench::backend::{Decoder, Error, Event, FinishReason, Reply, ToolCall};
+use dsh_bench::backend::{Decoder, Error, FinishReason, Reply, ToolCall};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
-use super::substance;
-
-fn decode<'a>(native: bool, pieces: impl IntoIterator<Item = &'a [u8]>) -> Result<Reply, Error> {
-    let (mut decoder, mut pieces, mut reply) = (Decoder::new(native), pieces.into_iter(), Reply::default());
-    loop {
-        match decoder.next_event()? {
-            Some(Event::Content(text)) => reply.content += &text,
-            Some(Event::Thinking(text)) => reply.thinking += &text,
-            Some(Event::Call(delta)) => delta.add_to(&mut reply.calls),
-            Some(Event::Done(finish)) => return Ok(Reply { finish, ..reply }),
-            None => match pieces.next() {
-                Some(piece) => decoder.feed(piece),
-                None => decoder.close(),
-            },
-        }
-    }
-}
+use super::{decode, substance};
 
 /// The ways in which servers frame the same events.
 #[derive(Clone, Copy, Debug)]

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use dsh_bench::backend::{Backend, ChatRequest, Error, Patience, Reply};
+use dsh_bench::backend::{Backend, ChatRequest, Error, Kind, Patience, Reply};
 use futures_util::{StreamExt, stream};
 use serde_json::json;
 
-use super::substance;
+use super::{decode, substance};
 use crate::backends::{ask, connect};
 use crate::sim::{Answer, Chat, Fault, Flavour, Sim};
 use crate::support::wait_until;
@@ -19,7 +19,7 @@ struct Trial {
     backend: Backend,
     plain: bool,
     whole: String,
-    length: usize,
+    body: Vec<u8>,
     /// The end of the line with the finish reason. From there on the answer is complete.
     finished_at: usize,
 }
@@ -48,18 +48,24 @@ async fn trials(fault: fn(usize) -> Fault) -> Vec<Trial> {
         let body = String::from_utf8(sim.replies().remove(0)).unwrap();
         let reason = body.find(r#"_reason":""#).unwrap();
         let finished_at = reason + body[reason..].find('\n').unwrap();
-        trials.push(Trial { sim, backend, plain, whole, length: body.len(), finished_at });
+        trials.push(Trial { sim, backend, plain, whole, body: body.into(), finished_at });
     }
     trials
 }
 
 impl Trial {
-    async fn at_every_byte(&self, patience: Patience) -> Vec<(usize, Result<Reply, Error>)> {
+    async fn at_bytes(&self, step: usize, patience: Patience) -> Vec<(usize, Result<Reply, Error>)> {
         let call = async |at: usize| {
             let request = ChatRequest { plain: self.plain, patience, ..ask(&format!("{at:04}")) };
             (at, self.backend.chat(&request).await)
         };
-        stream::iter(0..self.length).map(call).buffer_unordered(AT_ONCE).collect().await
+        stream::iter((0..self.body.len()).step_by(step)).map(call).buffer_unordered(AT_ONCE).collect().await
+    }
+
+    /// For faults that use up a connection, and with it a port: each byte of the two formats, and a
+    /// sample in the flavours that differ from llama-server only in their fields.
+    fn sparing_step(&self) -> usize {
+        if matches!(self.backend.kind(), Kind::Ollama | Kind::Llamacpp) && !self.plain { 1 } else { 13 }
     }
 
     fn expect_whole(&self, at: usize, result: &Result<Reply, Error>) {
@@ -80,18 +86,14 @@ impl Trial {
     }
 }
 
-async fn breaks_the_reply(fault: fn(usize) -> Fault) {
-    for trial in trials(fault).await {
-        for (at, result) in trial.at_every_byte(Patience::default()).await {
-            trial.expect_failure(at, &result, |error| matches!(error, Error::BrokenStream(_)));
-        }
-    }
+fn is_broken(error: &Error) -> bool {
+    matches!(error, Error::BrokenStream(_))
 }
 
 #[tokio::test]
 async fn a_split_changes_nothing() {
     for trial in trials(Fault::Split).await {
-        for (at, result) in trial.at_every_byte(Patience::default()).await {
+        for (at, result) in trial.at_bytes(1, Patience::default()).await {
             trial.expect_whole(at, &result);
         }
     }
@@ -99,24 +101,42 @@ async fn a_split_changes_nothing() {
 
 #[tokio::test]
 async fn a_body_that_ends_early_is_an_error() {
-    breaks_the_reply(Fault::Cut).await;
+    for trial in trials(Fault::Cut).await {
+        for (at, result) in trial.at_bytes(1, Patience::default()).await {
+            trial.expect_failure(at, &result, is_broken);
+        }
+    }
 }
 
 #[tokio::test]
 async fn a_broken_connection_is_an_error() {
-    breaks_the_reply(Fault::Die).await;
+    for trial in trials(Fault::Die).await {
+        for (at, result) in trial.at_bytes(trial.sparing_step(), Patience::default()).await {
+            trial.expect_failure(at, &result, is_broken);
+        }
+    }
 }
 
 #[tokio::test]
 async fn a_byte_that_is_not_text_is_an_error() {
-    breaks_the_reply(|at| Fault::Corrupt(at, if at % 2 == 0 { 0xff } else { 0 })).await;
+    for trial in trials(|at| Fault::Corrupt(at, 0xff)).await {
+        for (at, result) in trial.at_bytes(13, Patience::default()).await {
+            trial.expect_failure(at, &result, is_broken);
+        }
+        let native = trial.backend.kind() == Kind::Ollama && !trial.plain;
+        for (at, byte) in (0..trial.body.len()).flat_map(|at| [(at, 0), (at, 0xff)]) {
+            let damaged = [&trial.body[..at], &[byte], &trial.body[at + 1..]];
+            trial.expect_failure(at, &decode(native, damaged), is_broken);
+        }
+    }
 }
 
 #[tokio::test]
 async fn a_stall_ends_in_an_error() {
     let limit = Duration::from_millis(20);
     for trial in trials(Fault::Stall).await {
-        for (at, result) in trial.at_every_byte(Patience { first_token: limit, between_tokens: limit }).await
+        for (at, result) in
+            trial.at_bytes(trial.sparing_step(), Patience { first_token: limit, between_tokens: limit }).await
         {
             trial.expect_failure(at, &result, |error| matches!(error, Error::Stalled { .. }));
         }
