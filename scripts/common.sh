@@ -44,15 +44,17 @@ need_node() {
   hash -r
 }
 
+is_listening() { (: <"/dev/tcp/127.0.0.1/$1") 2>/dev/null; }
+
 # A loopback port on which nothing listens.
 free_port() {
   local port=$((20000 + RANDOM % 10000))
-  if (: <"/dev/tcp/127.0.0.1/$port") 2>/dev/null; then free_port; else echo "$port"; fi
+  if is_listening "$port"; then free_port; else echo "$port"; fi
 }
 
 # await_port PORT PID: waits until the process listens. Fails if it ends first.
 await_port() {
-  until (: <"/dev/tcp/127.0.0.1/$1") 2>/dev/null; do
+  until is_listening "$1"; do
     kill -0 "$2" 2>/dev/null || return
     sleep 0.1
   done

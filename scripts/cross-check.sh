@@ -10,7 +10,7 @@ version=1.96.0
 targets=(x86_64-pc-windows-msvc aarch64-apple-darwin)
 toolchain=$cache/rust-$version
 
-[[ -x $toolchain/bin/cargo ]] || conda_install "rust-$version" "rust=$version" "${targets[@]/#/rust-std-}" ||
+[[ -x $toolchain/bin/rustc ]] || conda_install "rust-$version" "rust=$version" "${targets[@]/#/rust-std-}" ||
   die "this needs micromamba; with rustup, add the targets and run cargo check --target yourself"
 RUSTC=$toolchain/bin/rustc CARGO_TARGET_DIR=target/cross \
-  "$toolchain/bin/cargo" check --locked --bins --tests "${targets[@]/#/--target=}"
+  cargo check --locked --bins --tests "${targets[@]/#/--target=}"
