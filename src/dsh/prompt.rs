@@ -186,10 +186,26 @@ pub fn shows_failure(result: &str) -> bool {
         || ["[sandbox: ", "[timed out", "[killed"].iter().any(|marker| last_line.starts_with(marker))
 }
 
-/// The file that a result of `read`, or of a `write`, is about.
-pub fn result_path(result: &str) -> Option<&str> {
-    let (first_line, _) = result.strip_prefix("<path>")?.split_once('\n')?;
-    first_line.strip_suffix("</path>")
+/// The length of the file, where the end of a result of `read` tells it.
+pub fn total_lines(result: &str) -> Option<usize> {
+    let footer = result.lines().rev().take(3).find(|line| line.starts_with('('))?;
+    let (_, count) = footer.split_once("total ").or(footer.split_once(" of "))?;
+    count.split([' ', '.']).next()?.parse().ok()
+}
+
+/// The first thing that the person wrote, from the message of a title request.
+pub fn title_source(user_text: &str) -> Option<String> {
+    let (_, list) = user_text.split_once('\n')?;
+    serde_json::from_str::<serde_json::Value>(list).ok()?[0]["text"].as_str().map(String::from)
+}
+
+/// The file that a call to one of the file tools names.
+pub fn file_path(arguments: &str) -> Option<String> {
+    #[derive(serde::Deserialize)]
+    struct Arguments {
+        file_path: String,
+    }
+    serde_json::from_str::<Arguments>(arguments).ok().map(|arguments| arguments.file_path)
 }
 
 /// The number in front of a line in a result of `read`.

@@ -1,10 +1,9 @@
 //! A short account of the conversation so far. It changes with every request, so it goes last.
 
 use indexmap::IndexSet;
-use serde::Deserialize;
 
 use super::request::{Call, Message, Request};
-use crate::dsh::prompt::Injected;
+use crate::dsh::prompt::{Injected, file_path};
 use crate::store::config::trim::TrimConfig;
 
 pub const LEDGER_OPENING: &str = "[Ledger, not a request]";
@@ -36,7 +35,7 @@ pub fn ledger(request: &Request, config: &TrimConfig) -> String {
     let first_recent = turns.len().saturating_sub(config.ledger_turns);
     for (index, turn) in turns.iter().enumerate().skip(first_recent.saturating_sub(MAX_OLDER_TURNS)) {
         let (label, items) = if index < first_recent {
-            let files: IndexSet<String> = turn.calls.iter().filter_map(|call| file_of(call)).collect();
+            let files: IndexSet<String> = turn.calls.iter().filter_map(|call| file_path(&call.function.arguments)).collect();
             ("files", files.into_iter().take(config.ledger_files).collect::<Vec<_>>())
         } else {
             let latest = &turn.calls[turn.calls.len().saturating_sub(config.ledger_tools)..];
@@ -72,10 +71,3 @@ fn turns<'a>(messages: &'a [Message]) -> Vec<Turn<'a>> {
     turns
 }
 
-fn file_of(call: &Call) -> Option<String> {
-    #[derive(Deserialize)]
-    struct Arguments {
-        file_path: String,
-    }
-    serde_json::from_str::<Arguments>(&call.function.arguments).ok().map(|arguments| arguments.file_path)
-}

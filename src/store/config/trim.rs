@@ -2,7 +2,13 @@
 
 use std::path::PathBuf;
 
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
+
+use crate::store::{Home, text};
+
+/// dsh-local-trim's name for the page, used when it lies in the home folder.
+const USUAL_PAGE_FILE: &str = "light-inject.md";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
@@ -119,6 +125,17 @@ impl Default for TrimConfig {
 }
 
 impl TrimConfig {
+    /// These settings with the page read from its file, and with the preset of a command-line flag.
+    pub fn resolved(&self, home: &Home, preset: Option<Preset>) -> Result<Self> {
+        let page = match (&self.page, &self.page_file) {
+            (Some(page), _) => Some(page.clone()),
+            (None, Some(file)) => Some(text::read(&home.join(file))?),
+            (None, None) => text::read_if_present(&home.join(USUAL_PAGE_FILE))?,
+        };
+        let page = page.map(|page| page.replace("\r\n", "\n"));
+        Ok(Self { preset: preset.unwrap_or(self.preset), page, ..self.clone() })
+    }
+
     pub fn behaviour(&self) -> Behaviour {
         self.behaviour.unwrap_or(if self.preset == Preset::Plus { Behaviour::Append } else { Behaviour::Off })
     }

@@ -1,0 +1,98 @@
+//! How much of the window a prompt leaves for the answer.
+
+use std::collections::VecDeque;
+
+use super::fit::scaled;
+use super::prepare::Job;
+use super::{Relay, locked};
+use crate::backend::{ChatRequest, Error, Kind, Result};
+use crate::engine::trim::LEDGER_OPENING;
+
+const REMEMBERED_PROMPTS: usize = 32;
+/// The true size over the estimate: the least and the most that tokenizers give.
+const PLAUSIBLE: [f64; 2] = [0.35, 1.6];
+/// For a backend that would cut in silence.
+const MARGIN: f64 = 1.1;
+
+/// A prompt that the backend has counted. A later one that extends it needs an estimate only for what is new.
+#[derive(Clone, Copy, Debug)]
+pub struct Counted {
+    /// Its last message before any ledger, and the estimate up to there: together they identify it.
+    mark: (usize, u32),
+    estimate: u32,
+    actual: u32,
+}
+
+#[derive(Debug, Default)]
+pub struct Counts(VecDeque<Counted>);
+
+impl Counts {
+    /// `sizes` are the running estimates of `request`.
+    pub fn add(&mut self, request: &ChatRequest, sizes: &[u32], actual: u32) {
+        let has_ledger = request.messages.last().is_some_and(|last| last.content.starts_with(LEDGER_OPENING));
+        let last = sizes.len().saturating_sub(1 + usize::from(has_ledger));
+        let estimate = sizes[sizes.len() - 1];
+        if (scaled(estimate, PLAUSIBLE[0])..=scaled(estimate, PLAUSIBLE[1])).contains(&actual) {
+            self.0.push_front(Counted { mark: (last, sizes[last]), estimate, actual });
+            self.0.truncate(REMEMBERED_PROMPTS);
+        }
+    }
+
+    /// What is new is taken at the rate of the rest, or at its whole estimate if an error would go unnoticed.
+    fn predict(&self, sizes: &[u32], least_rate: f64) -> Option<u32> {
+        let extended = self.0.iter().filter(|known| sizes.get(known.mark.0) == Some(&known.mark.1));
+        let known = extended.max_by_key(|known| known.mark)?;
+        let rate = f64::from(known.actual) / f64::from(known.estimate);
+        Some(known.actual + scaled(sizes.last()?.saturating_sub(known.estimate), rate.max(least_rate)))
+    }
+}
+
+impl Relay {
+    /// Whether the backend refuses a prompt that is too long, as opposed to cutting it.
+    pub(super) fn refuses_overflow(&self) -> bool {
+        matches!(self.llm.backend.kind(), Kind::Ollama | Kind::Llamacpp | Kind::Vllm)
+    }
+
+    /// The size of the prompt, found the more exactly the nearer it is to `limit`.
+    pub(super) async fn prompt_size(&self, job: &Job, sizes: &[u32], limit: u32) -> Result<u32> {
+        let estimate = sizes[sizes.len() - 1];
+        if !self.refuses_overflow() {
+            let predicted = locked(&self.memory.counts).predict(sizes, MARGIN);
+            return Ok(predicted.unwrap_or(scaled(estimate, MARGIN)));
+        }
+        let predicted = locked(&self.memory.counts).predict(sizes, 0.0);
+        let best_guess = predicted.unwrap_or(estimate);
+        if scaled(estimate, PLAUSIBLE[1]) <= limit || scaled(estimate, PLAUSIBLE[0]) > self.window() {
+            return Ok(best_guess);
+        }
+        if let Some(exact) = self.llm.backend.count_prompt(&job.request).await {
+            return Ok(exact);
+        }
+        // A needless overflow costs DSH an early compaction, but is the end for a client that can't compact.
+        if best_guess <= limit || predicted.is_some() && job.from_dsh {
+            return Ok(best_guess);
+        }
+        // Ollama counts only by reading. What it reads here stays in its cache for the real request.
+        let one_token = ChatRequest { max_tokens: 1, ..job.request.clone() };
+        Ok(self.llm.backend.stream(&one_token).await?.collect().await?.finish.tokens.prompt.unwrap_or(best_guess))
+    }
+
+    /// Sets the output cap and returns the prompt's size, or refuses a prompt that leaves no useful room.
+    pub(super) async fn admit(&self, job: &mut Job, sizes: &[u32]) -> Result<u32> {
+        let window = self.window();
+        let cap = job.cap.unwrap_or(u32::MAX);
+        let limit = window - cap.min(window / 4);
+        // Ollama and llama-server stop at the window's end by themselves. The others refuse, or forget the start.
+        let stops_in_time = matches!(self.llm.backend.kind(), Kind::Ollama | Kind::Llamacpp);
+        let critical = if stops_in_time { limit } else { window.saturating_sub(cap) };
+        let prompt = self.prompt_size(job, sizes, critical).await?;
+        if prompt > limit {
+            return Err(Error::Overflow { prompt: Some(prompt), window: Some(window) });
+        }
+        job.request.max_tokens = match job.cap {
+            None if !self.knows_window() => crate::engine::window::CAUTIOUS,
+            _ => cap.min(if stops_in_time { window } else { window - prompt }),
+        };
+        Ok(prompt)
+    }
+}
