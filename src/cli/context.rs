@@ -79,7 +79,7 @@ impl Context {
     }
 }
 
-fn note(text: &str) {
+pub fn note(text: &str) {
     let _ = writeln!(std::io::stderr(), "{}", printable(text));
 }
 

@@ -10,8 +10,10 @@ mod list;
 mod patterns;
 mod route;
 mod scan;
+mod serve;
 mod stats;
 mod stop;
+mod trim;
 
 use std::process::ExitCode;
 
@@ -49,6 +51,10 @@ macro_rules! commands {
 commands! {
     /// Print the YAML that points DSH at a model
     Route => route,
+    /// Run the proxy that fits DSH's requests to a local model
+    Serve => serve,
+    /// Print a request file as the proxy would trim it
+    Trim => trim,
     /// Find GGUF files, and whether they fit the free memory
     Scan => scan,
     /// Start llama-server, Ollama or a configured server

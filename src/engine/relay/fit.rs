@@ -100,7 +100,8 @@ impl Fit {
         self.shrink(&mut messages[task], budget / 3);
         self.shrink(&mut messages[order], budget / 3);
         let is_kept = |index: &usize| *index == task || *index == order;
-        let (kept, rest): (Vec<_>, Vec<_>) = self.sizes(messages).into_iter().enumerate().partition(|(i, _)| is_kept(i));
+        let (kept, rest): (Vec<_>, Vec<_>) =
+            self.sizes(messages).into_iter().enumerate().partition(|(i, _)| is_kept(i));
         let left = budget.saturating_sub(kept.iter().map(|(_, size)| size).sum());
         let share = fair_share(&rest.iter().map(|&(_, size)| size).collect::<Vec<_>>(), left);
         for (index, _) in rest {
@@ -128,7 +129,8 @@ impl Fit {
         if !std::mem::take(&mut message.images).is_empty() {
             message.content += &format!("\n{CUT_NOTE} An image is left out.]");
         }
-        let share = allowance.saturating_sub(self.tokens.message(&Message::default())) / (1 + message.calls.len() as u32);
+        let share = allowance.saturating_sub(self.tokens.message(&Message::default()))
+            / (1 + message.calls.len() as u32);
         if let Some(short) = self.shortened(&message.content, share, false) {
             message.content = short;
         }
@@ -190,13 +192,20 @@ fn start_of_file(result: &str, bytes: usize) -> Option<String> {
 fn both_ends(text: &str, bytes: usize, with_advice: bool) -> String {
     let head = &text[..text.floor_char_boundary(bytes - bytes / 3)];
     let tail = &text[text.ceil_char_boundary(text.len() - bytes / 3)..];
-    let head = head.rsplit_once('\n').filter(|(lines, _)| lines.len() > head.len() / 2).map_or(head, |cut| cut.0);
-    let tail = tail.split_once('\n').filter(|(_, lines)| lines.len() > tail.len() / 2).map_or(tail, |cut| cut.1);
+    let head =
+        head.rsplit_once('\n').filter(|(lines, _)| lines.len() > head.len() / 2).map_or(head, |cut| cut.0);
+    let tail =
+        tail.split_once('\n').filter(|(_, lines)| lines.len() > tail.len() / 2).map_or(tail, |cut| cut.1);
     let advice = match with_advice {
-        true => " To see them, narrow the call, or save its output to a file and read that with offset and limit.",
+        true => {
+            " To see them, narrow the call, or save its output to a file and read that with offset and limit."
+        }
         false => "",
     };
-    format!("{head}\n\n{CUT_NOTE} {} bytes are left out here.{advice}]\n\n{tail}", text.len() - head.len() - tail.len())
+    format!(
+        "{head}\n\n{CUT_NOTE} {} bytes are left out here.{advice}]\n\n{tail}",
+        text.len() - head.len() - tail.len()
+    )
 }
 
 #[cfg(test)]

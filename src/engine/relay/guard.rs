@@ -30,7 +30,10 @@ impl Refusal {
         }
         let failures = failures(call, &arguments, messages);
         let error = failures.first().filter(|_| failures.len() >= job.repeat_limit)?;
-        Some(Self::Repeated { times: failures.len(), error: error.trim().chars().take(QUOTED_CHARS).collect() })
+        Some(Self::Repeated {
+            times: failures.len(),
+            error: error.trim().chars().take(QUOTED_CHARS).collect(),
+        })
     }
 
     /// The result that the model gets in place of the tool's.
@@ -58,7 +61,9 @@ impl Refusal {
                 "kept calling `{tool}`, which it was not offered (it may use: {allowed}). To offer that tool, add it \
                  to `trim.keep_tools` in config.toml."
             ),
-            Self::BrokenArguments => format!("kept calling `{tool}` with incomplete arguments. Nothing was run."),
+            Self::BrokenArguments => {
+                format!("kept calling `{tool}` with incomplete arguments. Nothing was run.")
+            }
             Self::PartlySeen => "kept trying to overwrite a file that it has seen only in part. The file is \
                 unchanged; ask it to use edit."
                 .into(),
@@ -82,7 +87,9 @@ impl Job {
 /// A shell call's `description` is a caption, which models reword while they repeat the command.
 fn arguments_of(call: &ToolCall) -> Option<Map<String, Value>> {
     let mut arguments: Map<String, Value> = serde_json::from_str(&call.arguments).ok()?;
-    if let Some(caption) = arguments.contains_key("command").then(|| arguments.get_mut("description")).flatten() {
+    if let Some(caption) =
+        arguments.contains_key("command").then(|| arguments.get_mut("description")).flatten()
+    {
         *caption = (*caption != "").into();
     }
     Some(arguments)
@@ -97,9 +104,12 @@ fn failures<'a>(call: &ToolCall, arguments: &Map<String, Value>, messages: &'a [
             "tool" => results.push(message),
             "assistant" if message.calls.is_empty() => break,
             "assistant" => {
-                let is_same = |other: &&ToolCall| other.name == call.name && arguments_of(other).as_ref() == Some(arguments);
+                let is_same = |other: &&ToolCall| {
+                    other.name == call.name && arguments_of(other).as_ref() == Some(arguments)
+                };
                 let same = message.calls.iter().find(is_same);
-                let result = same.and_then(|same| results.iter().find(|r| r.call_id.as_ref() == Some(&same.id)));
+                let result =
+                    same.and_then(|same| results.iter().find(|r| r.call_id.as_ref() == Some(&same.id)));
                 errors.extend(result.map(|result| result.content.as_str()));
                 results.clear();
             }

@@ -80,8 +80,8 @@ impl Relay {
         &self.llm
     }
 
-    pub fn knows_window(&self) -> bool {
-        self.window() != UNKNOWN_WINDOW
+    pub fn known_window(&self) -> Option<u32> {
+        Some(self.window()).filter(|&window| window != UNKNOWN_WINDOW)
     }
 
     /// Sends the reply's text to `output` and returns its end. Dropping the future cancels the backend's work.
@@ -92,7 +92,9 @@ impl Relay {
         request.think &= self.llm.facts.thinking != Some(false);
         if self.llm.backend.kind() == Kind::Ollama {
             // Ollama has no `tool_choice`, and says nothing for as long as it takes to write a call.
-            request.tools.take_if(|_| request.extra.get("tool_choice").is_some_and(|choice| choice == "none"));
+            request
+                .tools
+                .take_if(|_| request.extra.get("tool_choice").is_some_and(|choice| choice == "none"));
             request.patience.between_tokens = request.patience.first_token;
         }
         match job.purpose {

@@ -29,7 +29,8 @@ pub struct PartlySeen(IndexMap<String, Seen>);
 impl PartlySeen {
     /// Adds what the reads in `messages` show. `originals` are the results that the relay has shortened.
     pub fn add(&mut self, messages: &[Message], originals: &[Original]) {
-        let pruned_at = |result: &Message| memchr::memmem::find(result.content.as_bytes(), PRUNE_MARKER.as_bytes());
+        let pruned_at =
+            |result: &Message| memchr::memmem::find(result.content.as_bytes(), PRUNE_MARKER.as_bytes());
         if self.0.is_empty() && originals.is_empty() && messages.iter().all(|m| pruned_at(m).is_none()) {
             return;
         }
@@ -38,7 +39,9 @@ impl PartlySeen {
             for call in message.calls.iter().filter(|call| call.name == "read") {
                 files_read.extend(file_of(&call.arguments, messages).map(|path| (call.id.as_str(), path)));
             }
-            let Some(path) = message.call_id.as_deref().and_then(|id| files_read.remove(id)) else { continue };
+            let Some(path) = message.call_id.as_deref().and_then(|id| files_read.remove(id)) else {
+                continue;
+            };
             let original = originals.iter().find(|(at, _)| *at == index).map(|(_, text)| text);
             let pruned_at = pruned_at(message);
             if original.is_none() && pruned_at.is_none() && !self.0.contains_key(&path) {

@@ -12,8 +12,16 @@ use crate::store::config::proxy::ProxyConfig;
 
 /// Members that have a place of their own in a `ChatRequest`, or no meaning for a local server.
 const NOT_EXTRA: [&str; 10] = [
-    "model", "stream", "stream_options", "store", "max_tokens", "max_completion_tokens", "temperature", "top_p",
-    "think", "n",
+    "model",
+    "stream",
+    "stream_options",
+    "store",
+    "max_tokens",
+    "max_completion_tokens",
+    "temperature",
+    "top_p",
+    "think",
+    "n",
 ];
 const MAX_EXTRA_BYTES: usize = 1 << 20;
 const TITLE_COLUMNS: usize = 48;
@@ -67,7 +75,8 @@ impl Job {
         let (purpose, from_dsh) = (Purpose::of(&request), request.is_from_dsh());
         let saving = trimmer.apply(&mut request, body.len())?;
         let streams = request.field("stream")?.unwrap_or(false);
-        let wants_usage = request.field::<Value>("stream_options")?.is_some_and(|o| o["include_usage"] == true);
+        let wants_usage =
+            request.field::<Value>("stream_options")?.is_some_and(|o| o["include_usage"] == true);
         let cap = rules.parameter(rules.max_tokens.map(NonZeroU32::get), cap_of(&request)?);
         let think = thinking_of(&request)?.unwrap_or(rules.thinking);
         let mut request = chat_request(request)?;
@@ -113,7 +122,8 @@ fn cap_of(request: &Request) -> Result<Option<u32>, Error> {
 }
 
 fn thinking_of(request: &Request) -> Result<Option<bool>, Error> {
-    let by_effort = request.field::<String>("reasoning_effort")?.map(|effort| effort != "none" && effort != "off");
+    let by_effort =
+        request.field::<String>("reasoning_effort")?.map(|effort| effort != "none" && effort != "off");
     let template = request.field::<Value>("chat_template_kwargs")?.unwrap_or_default();
     let native = request.field::<Value>("think")?.map(|think| think != false);
     Ok(by_effort.or(template["enable_thinking"].as_bool()).or(native))
@@ -146,7 +156,11 @@ fn message(mut message: request::Message) -> Result<Message, Error> {
         let refusal = || Error::Request(format!("only text and images can be sent, not {}", part["type"]));
         url.map(String::from).ok_or_else(refusal)
     };
-    let call = |call: request::Call| ToolCall { id: call.id, name: call.function.name, arguments: call.function.arguments };
+    let call = |call: request::Call| ToolCall {
+        id: call.id,
+        name: call.function.name,
+        arguments: call.function.arguments,
+    };
     Ok(Message {
         images: message.attachments().map(image).collect::<Result<_, _>>()?,
         thinking: message.field("reasoning_content")?.or(message.field("reasoning")?).unwrap_or_default(),

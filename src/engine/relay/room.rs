@@ -74,7 +74,17 @@ impl Relay {
         }
         // Ollama counts only by reading. What it reads here stays in its cache for the real request.
         let one_token = ChatRequest { max_tokens: 1, ..job.request.clone() };
-        Ok(self.llm.backend.stream(&one_token).await?.collect().await?.finish.tokens.prompt.unwrap_or(best_guess))
+        Ok(self
+            .llm
+            .backend
+            .stream(&one_token)
+            .await?
+            .collect()
+            .await?
+            .finish
+            .tokens
+            .prompt
+            .unwrap_or(best_guess))
     }
 
     /// Sets the output cap and returns the prompt's size, or refuses a prompt that leaves no useful room.
@@ -90,7 +100,7 @@ impl Relay {
             return Err(Error::Overflow { prompt: Some(prompt), window: Some(window) });
         }
         job.request.max_tokens = match job.cap {
-            None if !self.knows_window() => crate::engine::window::CAUTIOUS,
+            None if self.known_window().is_none() => crate::engine::window::CAUTIOUS,
             _ => cap.min(if stops_in_time { window } else { window - prompt }),
         };
         Ok(prompt)

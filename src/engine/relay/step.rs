@@ -38,7 +38,8 @@ impl Relay {
     pub(super) async fn step(&self, job: &mut Job, output: &Output) -> Result<Ending> {
         let mut client = Client { output, has_text: false };
         let length = job.request.messages.len();
-        let can_compact = job.request.messages.iter().filter(|message| message.role == "assistant").count() > 1;
+        let can_compact =
+            job.request.messages.iter().filter(|message| message.role == "assistant").count() > 1;
         let mut squeeze = 1.0;
         loop {
             let fit = self.fit();
@@ -58,8 +59,12 @@ impl Relay {
                     restore(job, cuts);
                     smaller
                 };
-                let deeper = std::iter::successors(Some(squeeze.min(0.99)), |squeeze| Some(squeeze * SQUEEZE));
-                match deeper.take_while(|&squeeze| squeeze > DEEPEST_SQUEEZE).find(|&squeeze| helps(job, squeeze)) {
+                let deeper =
+                    std::iter::successors(Some(squeeze.min(0.99)), |squeeze| Some(squeeze * SQUEEZE));
+                match deeper
+                    .take_while(|&squeeze| squeeze > DEEPEST_SQUEEZE)
+                    .find(|&squeeze| helps(job, squeeze))
+                {
                     Some(deeper) => squeeze = deeper,
                     None => return outcome,
                 }
@@ -73,7 +78,12 @@ impl Relay {
     }
 
     /// Asks until a reply may be passed on. The model gets one more try for each kind of refusal.
-    async fn converse(&self, job: &mut Job, originals: &[Original], client: &mut Client<'_>) -> Result<Ending> {
+    async fn converse(
+        &self,
+        job: &mut Job,
+        originals: &[Original],
+        client: &mut Client<'_>,
+    ) -> Result<Ending> {
         let mut refused = HashSet::new();
         loop {
             let sizes = self.fit().running_sizes(&job.request);
@@ -100,10 +110,13 @@ impl Relay {
             }
 
             reply.calls.iter_mut().for_each(complete);
-            let verdicts: Vec<_> = reply.calls.iter().map(|call| Refusal::of(call, job, &partly_seen)).collect();
-            let Some((call, refusal)) = reply.calls.iter().zip(&verdicts).find_map(|(c, v)| Some((c, v.as_ref()?)))
+            let verdicts: Vec<_> =
+                reply.calls.iter().map(|call| Refusal::of(call, job, &partly_seen)).collect();
+            let Some((call, refusal)) =
+                reply.calls.iter().zip(&verdicts).find_map(|(c, v)| Some((c, v.as_ref()?)))
             else {
-                let reason = if reply.calls.is_empty() { FinishReason::Stop } else { FinishReason::ToolCalls };
+                let reason =
+                    if reply.calls.is_empty() { FinishReason::Stop } else { FinishReason::ToolCalls };
                 return Ok(Ending { calls: reply.calls, reason, tokens });
             };
             job.notes.push(format!("refused a call: {}", refusal.for_model(&call.name)));
@@ -113,11 +126,16 @@ impl Relay {
             }
             let mut attempt = reply.to_message();
             // Servers refuse a history with arguments that don't parse.
-            attempt.calls.iter_mut().filter(|call| is_broken(call)).for_each(|call| call.arguments = "{}".into());
+            attempt
+                .calls
+                .iter_mut()
+                .filter(|call| is_broken(call))
+                .for_each(|call| call.arguments = "{}".into());
             job.request.messages.push(attempt);
             for (call, verdict) in reply.calls.iter().zip(verdicts) {
                 let result = verdict.map(|refusal| refusal.for_model(&call.name));
-                let result = result.unwrap_or("Error: not run, because another call in this step was refused.".into());
+                let result =
+                    result.unwrap_or("Error: not run, because another call in this step was refused.".into());
                 job.request.messages.push(Message::tool(&call.id, result));
             }
         }
@@ -128,7 +146,8 @@ impl Relay {
         let mut stream = self.llm.backend.stream(&job.request).await?;
         let mut reply = Reply::default();
         let extra = &job.request.extra;
-        let wants_text = extra.contains_key("response_format") || extra.get("tool_choice").is_some_and(|c| c == "none");
+        let wants_text =
+            extra.contains_key("response_format") || extra.get("tool_choice").is_some_and(|c| c == "none");
         let mut held = job.request.tools.is_some() && !wants_text;
         while let Some(event) = stream.next().await? {
             job.accepted = true;
@@ -155,14 +174,14 @@ impl Relay {
         let (tokens, cap, window) = (reply.finish.tokens, job.request.max_tokens, self.window());
         let written = tokens.output.unwrap_or_else(|| self.llm.tokens.count(&reply.content).min(cap));
         let prompt = tokens.prompt.unwrap_or(expected_prompt);
-        let at_lowered_cap = self.knows_window() && job.cap != Some(cap) && written >= cap;
+        let at_lowered_cap = self.known_window().is_some() && job.cap != Some(cap) && written >= cap;
         let at_own_cap = job.cap.is_some_and(|own| written >= own);
         let at_window = prompt.saturating_add(written) >= scaled(window, 0.98);
         let reply_cut = reply.is_cut() && !at_own_cap && (at_lowered_cap || at_window);
         // No tokenizer is three times as dense as the estimate, and no window is as small as a quarter of the usual.
         let prompt_cut = !self.refuses_overflow() && (CAUTIOUS / 4..expected_prompt / 3).contains(&prompt);
         match reply_cut || prompt_cut {
-            true => Err(Error::Overflow { prompt: None, window: self.knows_window().then_some(window) }),
+            true => Err(Error::Overflow { prompt: None, window: self.known_window() }),
             false => Ok(()),
         }
     }
@@ -195,7 +214,11 @@ fn recover_calls(job: &mut Job, reply: &mut Reply) -> bool {
     if leaked.is_empty() || !leaked.iter().all(|call| call.valid || is_hidden(&call.name)) {
         return false;
     }
-    let real = |call: leak::LeakedCall| ToolCall { id: String::new(), name: call.name, arguments: call.arguments.to_string() };
+    let real = |call: leak::LeakedCall| ToolCall {
+        id: String::new(),
+        name: call.name,
+        arguments: call.arguments.to_string(),
+    };
     reply.calls = leaked.into_iter().map(real).collect();
     reply.content.clear();
     job.notes.push("made a real call of one that was written as text".into());

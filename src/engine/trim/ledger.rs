@@ -35,7 +35,8 @@ pub fn ledger(request: &Request, config: &TrimConfig) -> String {
     let first_recent = turns.len().saturating_sub(config.ledger_turns);
     for (index, turn) in turns.iter().enumerate().skip(first_recent.saturating_sub(MAX_OLDER_TURNS)) {
         let (label, items) = if index < first_recent {
-            let files: IndexSet<String> = turn.calls.iter().filter_map(|call| file_path(&call.function.arguments)).collect();
+            let files: IndexSet<String> =
+                turn.calls.iter().filter_map(|call| file_path(&call.function.arguments)).collect();
             ("files", files.into_iter().take(config.ledger_files).collect::<Vec<_>>())
         } else {
             let latest = &turn.calls[turn.calls.len().saturating_sub(config.ledger_tools)..];
@@ -70,4 +71,3 @@ fn turns<'a>(messages: &'a [Message]) -> Vec<Turn<'a>> {
     }
     turns
 }
-

@@ -11,6 +11,7 @@ pub mod tools;
 mod wording;
 
 use std::borrow::Cow;
+use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use globset::{Glob, GlobSet, GlobSetBuilder};
@@ -177,6 +178,18 @@ impl Trimmer {
             cached.truncate(CACHED_CATALOGS);
         }
         Ok(catalog)
+    }
+}
+
+impl fmt::Display for Saving {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let (before, after, kept) = (self.before_bytes, self.after_bytes, self.kept_tools.len());
+        let saved = 100.0 - 100.0 * after as f64 / before as f64;
+        write!(
+            f,
+            "{before} → {after} B ({saved:.0}% saved), {} → {kept} tools",
+            kept + self.hidden_tools.len()
+        )
     }
 }
 

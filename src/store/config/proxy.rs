@@ -28,10 +28,12 @@ pub struct ProxyConfig {
     pub repeat_limit: NonZeroUsize,
 }
 
+pub const DEFAULT_PORT: u16 = 8787;
+
 impl Default for ProxyConfig {
     fn default() -> Self {
         Self {
-            listen: (Ipv4Addr::LOCALHOST, 8787).into(),
+            listen: (Ipv4Addr::LOCALHOST, DEFAULT_PORT).into(),
             token: None,
             capture: false,
             capture_megabytes: const { NonZeroU64::new(128).unwrap() },

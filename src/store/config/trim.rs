@@ -129,11 +129,15 @@ impl TrimConfig {
     pub fn resolved(&self, home: &Home, preset: Option<Preset>) -> Result<Self> {
         let page = match (&self.page, &self.page_file) {
             (Some(page), _) => Some(page.clone()),
-            (None, Some(file)) => Some(text::read(&home.join(file))?),
-            (None, None) => text::read_if_present(&home.join(USUAL_PAGE_FILE))?,
+            (None, Some(_)) => Some(text::read(&self.page_path(home))?),
+            (None, None) => text::read_if_present(&self.page_path(home))?,
         };
         let page = page.map(|page| page.replace("\r\n", "\n"));
         Ok(Self { preset: preset.unwrap_or(self.preset), page, ..self.clone() })
+    }
+
+    pub fn page_path(&self, home: &Home) -> PathBuf {
+        home.join(self.page_file.as_deref().unwrap_or(USUAL_PAGE_FILE.as_ref()))
     }
 
     pub fn behaviour(&self) -> Behaviour {
