@@ -112,6 +112,7 @@ async fn health(State(proxy): State<Arc<Proxy>>) -> Json<Value> {
     Json(json!({
         "name": NAME,
         "version": env!("CARGO_PKG_VERSION"),
+        "home": proxy.home.path().to_string_lossy(),
         "upstream": proxy.options.choice.endpoint(&settings.config).or(found),
         "preset": settings.trimmer.config().preset,
         "models": models.collect::<Vec<_>>(),
