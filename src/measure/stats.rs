@@ -4,7 +4,7 @@ use statrs::distribution::{ContinuousCDF, StudentsT};
 
 pub use crate::store::calibration::{Estimate, Percentiles};
 
-const Z: f64 = 1.959_964;
+pub const Z: f64 = 1.959_964;
 
 /// Student's quantile for a two-sided 95% interval.
 pub fn t_quantile(degrees: f64) -> f64 {

@@ -1,0 +1,223 @@
+//! One scenario or question put to the model, through the same trimming as the proxy's.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde_json::{Value, json};
+
+use super::bfcl::Question;
+use super::episode::Episode;
+use super::result::{Call, Failure, Fault, Turn, Verdict};
+use super::scenario::Scenario;
+use super::toolset::{Harness, Tool, same_tool};
+use crate::backend::{ChatRequest, Error, Message, Reply, ToolCall};
+use crate::engine::llm::Llm;
+use crate::engine::relay::leak::leaked_calls;
+use crate::engine::trim::Trimmer;
+use crate::engine::trim::request::Request;
+
+const DEFAULT_MAX_TOKENS: u32 = 512;
+
+/// Why a scenario ended without a pass.
+pub(super) enum Stop {
+    Failed(Fault),
+    NotOffered(String),
+    Backend(Error),
+}
+
+impl From<Fault> for Stop {
+    fn from(fault: Fault) -> Self {
+        Self::Failed(fault)
+    }
+}
+
+pub(super) struct Player<'a> {
+    pub llm: &'a Llm,
+    pub trimmer: Option<&'a Trimmer>,
+    pub first_prompt_tokens: Option<u32>,
+    pub transcript: Vec<Turn>,
+}
+
+/// A reply, reduced to what is judged.
+struct Said {
+    text: String,
+    calls: Vec<Call>,
+    is_cut: bool,
+}
+
+impl<'a> Player<'a> {
+    pub fn new(llm: &'a Llm, trimmer: Option<&'a Trimmer>) -> Self {
+        Self { llm, trimmer, first_prompt_tokens: None, transcript: Vec::new() }
+    }
+
+    pub async fn scenario(
+        &mut self,
+        scenario: &Scenario,
+        harness: &Harness,
+        preamble: &[Turn],
+    ) -> Result<(), Stop> {
+        if let Some(call) = scenario.history.iter().find(|call| harness.find(&call.tool).is_none()) {
+            return Err(Stop::NotOffered(call.tool.clone()));
+        }
+        let mut episode = Episode::new(scenario, harness);
+        loop {
+            let turns = [preamble, &episode.turns].concat();
+            let (request, offered) = self.request(harness, &turns, scenario.max_tokens)?;
+            if let Some(tool) =
+                episode.awaited_tool().filter(|tool| !offered.iter().any(|name| same_tool(name, tool)))
+            {
+                return Err(Stop::NotOffered(tool.into()));
+            }
+            self.transcript.clone_from(&episode.turns);
+            let said = self.ask(request).await?;
+            said.check_form(harness)?;
+            if let Some(call) = said.calls.iter().find(|call| !offered.contains(&call.name)) {
+                return Err(Failure::UnknownTool.fault(call).into());
+            }
+            if let Some(verdict) = episode.step(&said.text, &said.calls) {
+                self.transcript = episode.turns;
+                return Ok(verdict?);
+            }
+        }
+    }
+
+    /// BFCL looks at the calls alone, so the text matters only in naming a failure.
+    pub async fn question(&mut self, question: &Question) -> Result<(), Stop> {
+        let (request, _) = self.request(&question.harness, &question.turns, None)?;
+        self.transcript.clone_from(&question.turns);
+        let said = self.ask(request).await?;
+        said.check_for_leaked_call(&question.harness)?;
+        let verdict = question.judge(&said.calls);
+        if verdict.is_err() && (said.is_cut || said.calls.is_empty()) {
+            said.check_form(&question.harness)?;
+        }
+        Ok(verdict?)
+    }
+
+    /// The request as the backend gets it, and the names of the tools that are left in it.
+    fn request(
+        &self,
+        harness: &Harness,
+        turns: &[Turn],
+        cap: Option<u32>,
+    ) -> Result<(ChatRequest, Vec<String>), Stop> {
+        let unusable =
+            |error: crate::engine::trim::Error| Stop::Backend(Error::BadRequest(error.to_string()));
+        let body = openai_request(harness, turns).to_string();
+        let mut request = Request::parse(&body).map_err(unusable)?;
+        let offered = match self.trimmer {
+            Some(trimmer) => trimmer.apply(&mut request, body.len()).map_err(unusable)?.kept_tools,
+            None => harness.tools.iter().map(|tool| tool.name.clone()).collect(),
+        };
+        let messages = request.messages.iter().map(|message| Message {
+            calls: message
+                .calls
+                .iter()
+                .map(|call| ToolCall {
+                    id: call.id.clone(),
+                    name: call.function.name.clone(),
+                    arguments: call.function.arguments.clone(),
+                })
+                .collect(),
+            call_id: message.field("tool_call_id").ok().flatten(),
+            ..Message::new(&message.role, message.text())
+        });
+        let chat = self.llm.request(messages.collect(), cap.unwrap_or(DEFAULT_MAX_TOKENS));
+        Ok((ChatRequest { tools: request.tools.map(|tools| tools.into_owned().into()), ..chat }, offered))
+    }
+
+    async fn ask(&mut self, request: ChatRequest) -> Result<Said, Stop> {
+        static UNPARSED: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new("(?i)pars(e|ing) (tool|input)").unwrap());
+        let (estimate, cap, window) = (self.llm.tokens.prompt(&request), request.max_tokens, self.llm.window);
+        let reply = match self.llm.chat(request).await {
+            Ok(reply) => reply,
+            Err(Error::EmptyReply) => Reply::default(),
+            Err(error @ Error::ThinkingOnly) => Failure::CutOff.because(error)?,
+            Err(Error::ToolsRefused(why)) => Failure::ToolsRefused.because(why)?,
+            Err(Error::Server { message, .. } | Error::BrokenStream(message))
+                if UNPARSED.is_match(&message) =>
+            {
+                Failure::MalformedCall.because(message)?
+            }
+            Err(error) => return Err(Stop::Backend(error)),
+        };
+        let prompt = reply.finish.tokens.prompt.unwrap_or(estimate);
+        self.first_prompt_tokens.get_or_insert(prompt);
+        let is_cut = reply.is_cut();
+        if is_cut && prompt.saturating_add(cap) > window {
+            return Err(Stop::Backend(Error::Overflow { prompt: Some(prompt), window: Some(window) }));
+        }
+        let said =
+            Said { calls: reply.calls.into_iter().map(parse_call).collect(), text: reply.content, is_cut };
+        self.transcript.push(Turn::Assistant { text: said.text.clone(), calls: said.calls.clone() });
+        Ok(said)
+    }
+}
+
+fn parse_call(ToolCall { name, arguments, .. }: ToolCall) -> Call {
+    let parsed = if arguments.trim().is_empty() { Ok(json!({})) } else { serde_json::from_str(&arguments) };
+    Call { name, arguments: parsed.unwrap_or(Value::String(arguments)) }
+}
+
+impl Said {
+    /// The faults that lie in the reply's form, whatever the task.
+    fn check_form(&self, harness: &Harness) -> Verdict {
+        if ["<think>", "</think>", "[THINK]", "<|channel|>analysis"]
+            .iter()
+            .any(|mark| self.text.contains(mark))
+        {
+            return Failure::LeakedThinking.because(&self.text);
+        }
+        self.check_for_leaked_call(harness)?;
+        if self.is_cut {
+            return Failure::CutOff.because(&self.text);
+        }
+        if self.calls.is_empty() && self.text.trim().is_empty() {
+            return Failure::EmptyReply.because("no text and no call");
+        }
+        Ok(())
+    }
+
+    /// The proxy runs only a reply that is nothing but calls. Here a remark before them still shows the leak.
+    fn check_for_leaked_call(&self, harness: &Harness) -> Verdict {
+        let tools: Vec<_> = harness.tools.iter().map(Tool::declaration).collect();
+        let leaks_from = |start: usize| {
+            let calls = leaked_calls(&self.text[start..], &tools).unwrap_or_default();
+            calls.iter().any(|call| start == 0 || harness.find(&call.name).is_some())
+        };
+        let mut starts = self.text.match_indices(['\n', '<', '[', '{']).map(|(start, _)| start).chain([0]);
+        if self.calls.is_empty() && starts.any(leaks_from) {
+            Failure::LeakedCall.because(&self.text)
+        } else {
+            Ok(())
+        }
+    }
+}
+
+/// The conversation as DSH would send it.
+fn openai_request(harness: &Harness, turns: &[Turn]) -> Value {
+    // Mistral's template takes only ids of nine letters or digits.
+    let id = |number: &mut usize| {
+        *number += 1;
+        format!("call{number:05}")
+    };
+    let (mut called, mut answered) = (0, 0);
+    let system = (!harness.system.is_empty()).then(|| json!({"role": "system", "content": harness.system}));
+    let messages = turns.iter().map(|turn| match turn {
+        Turn::User { text } => json!({"role": "user", "content": text}),
+        Turn::Tool { text } => json!({"role": "tool", "content": text, "tool_call_id": id(&mut answered)}),
+        Turn::Assistant { text, calls } => {
+            let calls = calls.iter().map(|call| {
+                let function = json!({"name": call.name, "arguments": call.arguments.to_string()});
+                json!({"id": id(&mut called), "type": "function", "function": function})
+            });
+            json!({"role": "assistant", "content": text, "tool_calls": calls.collect::<Value>()})
+        }
+    });
+    let mut request = json!({"messages": system.into_iter().chain(messages).collect::<Value>()});
+    if !harness.tools.is_empty() {
+        request["tools"] = harness.tools.iter().map(Tool::declaration).collect();
+    }
+    request
+}
