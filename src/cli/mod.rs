@@ -2,6 +2,7 @@
 
 mod ask;
 mod context;
+mod delegate;
 pub mod experiment;
 mod hook;
 mod interrupt;
@@ -63,6 +64,8 @@ commands! {
     Stop => stop,
     /// Fold a log into its distinct messages and count them, with no model
     Patterns => patterns,
+    /// Have a local model classify, answer from, extract from, summarise or search bulk material
+    Delegate => delegate,
     /// Remind DSH to delegate after a long read (a PostToolUse hook)
     Hook => hook,
     /// Show the totals of delegated work

@@ -120,10 +120,8 @@ impl Confinement {
         })
     }
 
-    /// The same rules inside one permitted folder, which becomes the working folder.
-    pub fn narrowed_to(&self, folder: &Path) -> Result<Self, Refusal> {
-        let root = Root::open(&self.resolve(folder)?)?;
-        Ok(Self { working: root.path.clone(), roots: Some([root].into()), denied: self.denied.clone() })
+    pub fn is_for_agent(&self) -> bool {
+        self.roots.is_some()
     }
 
     pub fn working_folder(&self) -> &Path {
@@ -137,7 +135,11 @@ impl Confinement {
         if self.is_foreign_share(&named) {
             return Err(Refusal::Outside { path: path.to_owned() });
         }
-        let real = real_path(&named).map_err(Refusal::io(path))?;
+        let real = match real_path(&named) {
+            // A shell's `<(command)` is a link to a pipe, which has no path.
+            Err(_) if !self.is_for_agent() && named.exists() => named.clone(),
+            real => real.map_err(Refusal::io(path))?,
+        };
         if let Some(roots) = &self.roots
             && self.root_of(&real).is_none()
         {
@@ -158,7 +160,7 @@ impl Confinement {
     pub fn open(&self, path: &Path) -> Result<File, Refusal> {
         let real = self.resolve(path)?;
         // Opening a pipe would wait for ever.
-        if !real.metadata().map_err(Refusal::io(path))?.is_file() {
+        if self.is_for_agent() && !real.metadata().map_err(Refusal::io(path))?.is_file() {
             return Err(Refusal::NotAFile { path: path.to_owned() });
         }
         match self.root_of(&real) {

@@ -180,15 +180,20 @@ pub struct LineMasker {
 
 impl LineMasker {
     pub fn mask<'a>(&mut self, line: &'a str) -> Cow<'a, str> {
+        mask(self.hide_key(line))
+    }
+
+    /// Hides only the body of a private key. This is fast, and leaves the rest to a later [`mask`] of single lines.
+    pub fn hide_key<'a>(&mut self, line: &'a str) -> &'a str {
         if self.in_key {
             let body = line.trim();
             if !body.contains(' ') || body.starts_with("Proc-Type:") || body.starts_with("DEK-Info:") {
-                return Cow::Borrowed(MASK);
+                return MASK;
             }
         }
         self.in_key =
-            line.contains("PRIVATE KEY") && line.contains("-----BEGIN") && !line.contains("-----END");
-        mask(line)
+            line.contains("-----BEGIN") && line.contains("PRIVATE KEY") && !line.contains("-----END");
+        line
     }
 }
 

@@ -6,6 +6,8 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use crate::backend::Endpoint;
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct GuardConfig {
@@ -14,7 +16,7 @@ pub struct GuardConfig {
     /// Names refused besides the built-in ones, as in `.gitignore`; `!NAME` lifts a refusal.
     pub deny: Vec<String>,
     /// Public endpoints, and Ollama servers with cloud models, that may receive the user's text.
-    pub allow_remote: Vec<String>,
+    pub allow_remote: Vec<Endpoint>,
     /// Further tries after a transport error, a 5xx or a 429.
     pub retries: u8,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -43,7 +45,7 @@ impl Default for GuardConfig {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Fallback {
-    pub endpoint: String,
+    pub endpoint: Endpoint,
     /// Left out: the only model that the endpoint has.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub model: Option<String>,

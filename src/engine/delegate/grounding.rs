@@ -1,0 +1,112 @@
+//! Checks what a model says against the lines that it was given.
+
+use std::ops::Range;
+
+use super::material::Line;
+use super::words::{self, is_unspaced};
+
+/// A run of lines, searchable without regard to case, spacing and the style of quotation marks.
+pub struct Source<'a> {
+    lines: &'a [Line],
+    folded: String,
+    /// Where each line begins in `folded`.
+    starts: Vec<usize>,
+}
+
+impl<'a> Source<'a> {
+    pub fn new(lines: &'a [Line]) -> Self {
+        let mut source = Self { lines, folded: String::new(), starts: Vec::new() };
+        for line in lines {
+            source.starts.push(source.folded.len());
+            source.folded.push_str(&fold(&line.text));
+            source.folded.push(' ');
+        }
+        source
+    }
+
+    /// The lines of each occurrence of `text` that is no part of a longer word or number.
+    pub fn find(&self, text: &str) -> Vec<Range<usize>> {
+        let needle = fold(text);
+        if needle.is_empty() {
+            return Vec::new();
+        }
+        let line_at = |offset| self.starts.partition_point(|&start| start <= offset) - 1;
+        let spans = self.folded.match_indices(&needle).map(|(start, _)| start..start + needle.len());
+        spans
+            .filter(|span| is_edge(&self.folded, span.start) && is_edge(&self.folded, span.end))
+            .map(|span| line_at(span.start)..line_at(span.end - 1) + 1)
+            .collect()
+    }
+
+    pub fn contains(&self, text: &str) -> bool {
+        !self.find(text).is_empty()
+    }
+
+    /// The line that shares the most words with `text`, and the share of the text's words that it has.
+    pub fn closest(&self, text: &str) -> Option<(usize, f64)> {
+        let wanted = words::stems(text);
+        let scores = self.lines.iter().map(|line| words::shared(&wanted, &line.text)).enumerate();
+        let (index, shared) =
+            scores.rev().max_by_key(|&(_, shared)| shared).filter(|&(_, shared)| shared > 0)?;
+        Some((index, shared as f64 / wanted.len() as f64))
+    }
+
+    /// The first name or number in `claim` that is neither here nor in the caller's own `task`.
+    pub fn invented<'c>(&self, claim: &'c str, task: &str) -> Option<&'c str> {
+        let asked = [Line { file: "".into(), line: 0, text: task.into() }];
+        let asked = Source::new(&asked);
+        let is_known = |term: &str| {
+            let is_regrouped = |known: &str| known.replace(',', "") == term.replace(',', "");
+            self.contains(term)
+                || asked.contains(term)
+                || words::names_and_numbers(&self.folded).any(is_regrouped)
+        };
+        words::names_and_numbers(claim).find(|term| {
+            // "47-minute" and "20s" restate "47 minutes" and "20 seconds".
+            let number = term.trim_end_matches(|c: char| c.is_ascii_alphabetic() || c == '-');
+            !(is_known(term) || number.starts_with(|c: char| c.is_ascii_digit()) && is_known(number))
+        })
+    }
+}
+
+fn fold(text: &str) -> String {
+    let spaced = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    spaced.to_lowercase().replace(['‘', '’', '“', '”', '"', '`'], "'")
+}
+
+/// Whether a value may begin or end at `offset`: not inside a word, and not inside a number such as 13.5.
+fn is_edge(text: &str, offset: usize) -> bool {
+    let (mut before, mut after) = (text[..offset].chars().rev(), text[offset..].chars());
+    let (Some(left), Some(right)) = (before.next(), after.next()) else { return true };
+    let is_letter = |c: char| c.is_alphabetic() && !is_unspaced(c);
+    let is_digit = |c: Option<char>| c.is_some_and(|c| c.is_ascii_digit());
+    let splits_number = match (left, right) {
+        ('0'..='9', '0'..='9') => true,
+        ('0'..='9', '.') => is_digit(after.next()),
+        ('.', '0'..='9') => is_digit(before.next()),
+        _ => false,
+    };
+    !(splits_number || is_letter(left) && is_letter(right))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::Material;
+    use super::*;
+
+    #[test]
+    fn a_value_must_stand_whole_in_the_source() {
+        let material = Material::from_text("a", "Exit 137 after  13.5s\non Batch-01，共26次, 8,600 users");
+        let source = Source::new(material.lines());
+        assert_eq!(source.find("after 13.5s on batch-01").first(), Some(&(0..2)));
+        for present in ["137", "13.5", "26", "BATCH-01", "8,600"] {
+            assert!(source.contains(present), "{present}");
+        }
+        for absent in ["13", "5", "37", "batch-0", "xit", ""] {
+            assert!(!source.contains(absent), "{absent}");
+        }
+        assert_eq!(source.invented("a 26-time failure for 8600 users on batch-01", ""), None);
+        assert_eq!(source.invented("54 failures on batch-01", "the 540 jobs"), Some("54"));
+        assert_eq!(source.invented("54 failures", "were there 54?"), None);
+    }
+}
