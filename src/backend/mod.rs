@@ -43,6 +43,11 @@ pub enum Kind {
 }
 
 impl Kind {
+    /// Whether a strict request that is too long is sure to be refused. The other servers may cut it in silence.
+    pub fn refuses_overflow(self) -> bool {
+        matches!(self, Self::Ollama | Self::Llamacpp | Self::Vllm)
+    }
+
     /// The name in JSON and in provider names.
     pub fn id(self) -> &'static str {
         match self {

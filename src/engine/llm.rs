@@ -110,9 +110,7 @@ impl Llm {
 
     /// A whole reply with something in it. A prompt over the window is refused before it is sent.
     pub async fn chat(&self, mut request: ChatRequest) -> Result<Reply> {
-        // Ollama in strict mode, llama-server and vLLM count exactly and refuse by themselves.
-        let cuts_in_silence =
-            matches!(self.backend.kind(), crate::backend::Kind::Lmstudio | crate::backend::Kind::Openai);
+        let cuts_in_silence = !self.backend.kind().refuses_overflow();
         let prompt = self.tokens.prompt(&request);
         match self.window.checked_sub(prompt).filter(|&room| room > 0) {
             // Older vLLM refuses a request whose cap alone would overflow.
