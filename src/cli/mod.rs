@@ -14,6 +14,7 @@ mod scan;
 mod serve;
 mod stats;
 mod stop;
+mod tools;
 mod trim;
 
 use std::process::ExitCode;
@@ -50,6 +51,8 @@ macro_rules! commands {
 }
 
 commands! {
+    /// Test tool calls on scenarios or BFCL files, and whether trimming hurts them
+    Tools => tools,
     /// Print the YAML that points DSH at a model
     Route => route,
     /// Run the proxy that fits DSH's requests to a local model

@@ -207,12 +207,9 @@ impl<'a> Episode<'a> {
 /// Plays written replies in place of a model's.
 pub(super) fn rehearse(mut episode: Episode, steps: &[Step]) -> Verdict {
     let closing = Step::Say("Done.".into());
-    let verdict = steps.iter().chain([&closing]).find_map(|step| match step {
-        Step::Say(text) => episode.step(text, &[]),
-        Step::Call(call) => episode.step("", &[call.on(episode.harness)]),
-        Step::Together(calls) => {
-            episode.step("", &calls.iter().map(|call| call.on(episode.harness)).collect::<Vec<_>>())
-        }
+    let verdict = steps.iter().chain([&closing]).find_map(|step| {
+        let calls: Vec<_> = step.calls().iter().map(|call| call.on(episode.harness)).collect();
+        episode.step(if let Step::Say(text) = step { text } else { "" }, &calls)
     });
     verdict.expect("a reply without calls ends an episode")
 }

@@ -1,58 +1,78 @@
 //! Earlier reading that fills the window before a scenario's prompt.
 
-use std::iter;
+use std::collections::HashMap;
 
 use serde_json::json;
 
 use super::result::{Call, Turn};
 use super::scenario::Scenario;
-use super::toolset::Harness;
-use super::workspace::Workspace;
-use crate::backend::{self, Message};
+use super::toolset::{Harness, Tool};
+use super::workspace::numbered;
+use crate::backend::Message;
 use crate::engine::llm::Llm;
 
 const SENTENCES: &str = include_str!("../../../corpora/filler.txt");
+const OPENING: &str = "Read through the notes folder. I will ask for more later.";
 const LINES_A_PAGE: usize = 30;
-/// The call, and the template's marks around it and its result.
-const TOKENS_AROUND_A_PAGE: f64 = 40.0;
+/// The call that reads a page. The marks around its result are in the count for a line.
+const TOKENS_A_CALL: f64 = 20.0;
 
-fn page(number: usize, lines: usize) -> [Turn; 2] {
-    let text: Vec<_> = SENTENCES.lines().cycle().skip(number * LINES_A_PAGE).take(lines).collect();
-    let path = format!("notes/week-{}.txt", number + 1);
-    let mut workspace = Workspace::new("/");
-    workspace.put(&path, &text.join("\n"));
-    let call = Call { name: "read".into(), arguments: json!({"file_path": path}) };
-    let result = workspace.run("read", &call.arguments).and_then(Result::ok).unwrap_or_default();
-    // The absolute path would contradict the working directory.
-    let result = result.replacen("<path>/", "<path>", 1);
-    [Turn::Assistant { text: String::new(), calls: vec![call] }, Turn::Tool { text: result }]
+fn path(number: usize) -> String {
+    format!("notes/week-{}.txt", number + 1)
 }
 
-/// The backend's own count for one line, since an estimate can be a fifth off.
-pub(super) async fn tokens_a_line(llm: &Llm) -> backend::Result<f64> {
-    let [_, Turn::Tool { text }] = page(0, LINES_A_PAGE) else { unreachable!("a page ends with its result") };
-    let estimate = llm.tokens.count(&text);
-    let reply = llm.send(&mut llm.request(vec![Message::user(text)], 1), estimate).await?;
-    let tokens = reply.finish.tokens.prompt.filter(|&count| count > estimate / 4).unwrap_or(estimate);
-    Ok(f64::from(tokens) / LINES_A_PAGE as f64)
+fn read_result(number: usize, lines: usize) -> String {
+    let lines: Vec<_> = SENTENCES.lines().cycle().skip(number * LINES_A_PAGE).take(lines).collect();
+    numbered(&path(number), &lines, 0..lines.len())
 }
 
-/// What comes before the prompt. It is the same under every preset, and for scenarios with the same opening.
-pub(super) fn preamble(llm: &Llm, scenario: &Scenario, harness: &Harness, tokens_a_line: f64) -> Vec<Turn> {
-    if scenario.fill.is_none() && scenario.opening.is_none() {
-        return Vec::new();
+/// Sizes the filler by the backend's own counts, since an estimate can be a fifth off.
+#[derive(Default)]
+pub(super) struct Filler {
+    /// By request, so that each is sent once.
+    counts: HashMap<String, f64>,
+}
+
+impl Filler {
+    /// What comes before the prompt. It is the same under every preset, and for scenarios with the same opening.
+    pub async fn preamble(&mut self, llm: &Llm, scenario: &Scenario, harness: &Harness) -> Vec<Turn> {
+        let Some(opening) = scenario.opening.as_deref().or(scenario.fill.and(Some(OPENING))) else {
+            return Vec::new();
+        };
+        let mut turns = vec![Turn::User { text: opening.into() }];
+        if let Some(share) = scenario.fill {
+            let a_line = self.count(llm, &Harness::default(), &read_result(0, LINES_A_PAGE)).await
+                / LINES_A_PAGE as f64;
+            let mut room = f64::from(llm.window) * share - self.count(llm, harness, OPENING).await;
+            for number in 0.. {
+                let lines = LINES_A_PAGE.min(((room - TOKENS_A_CALL) / a_line) as usize);
+                if lines == 0 {
+                    break;
+                }
+                room -= TOKENS_A_CALL + lines as f64 * a_line;
+                let call = Call { name: "read".into(), arguments: json!({"file_path": path(number)}) };
+                turns.push(Turn::Assistant { text: String::new(), calls: vec![call] });
+                turns.push(Turn::Tool { text: read_result(number, lines) });
+            }
+        }
+        turns.push(Turn::Assistant { text: "Ready.".into(), calls: Vec::new() });
+        turns
     }
-    let opening =
-        scenario.opening.as_deref().unwrap_or("Read through the notes folder. I will ask for more later.");
-    let mut turns = vec![Turn::User { text: opening.into() }];
-    let taken = llm.tokens.count(&format!("{}{}", harness.system, json!(harness.tools)));
-    let mut room = f64::from(llm.window) * scenario.fill.unwrap_or(0.0) - f64::from(taken);
-    let pages = iter::from_fn(|| {
-        let lines = LINES_A_PAGE.min(((room - TOKENS_AROUND_A_PAGE) / tokens_a_line) as usize);
-        room -= TOKENS_AROUND_A_PAGE + lines as f64 * tokens_a_line;
-        (lines > 0).then_some(lines)
-    });
-    turns.extend(pages.enumerate().flat_map(|(number, lines)| page(number, lines)));
-    turns.push(Turn::Assistant { text: "Ready.".into(), calls: Vec::new() });
-    turns
+
+    /// An error here gives the estimate: the scenario's own request meets it again, and reports it.
+    async fn count(&mut self, llm: &Llm, harness: &Harness, text: &str) -> f64 {
+        let key = json!([harness, text]).to_string();
+        if let Some(&count) = self.counts.get(&key) {
+            return count;
+        }
+        let tools: Vec<_> = harness.tools.iter().map(Tool::declaration).collect();
+        let mut request =
+            llm.request(vec![Message::system(&harness.system), Message::user(text)], 1).with_tools(&tools);
+        let estimate = llm.tokens.prompt(&request);
+        let counted =
+            llm.send(&mut request, estimate).await.ok().and_then(|reply| reply.finish.tokens.prompt);
+        // Some servers count only the part that was not cached.
+        let count = counted.filter(|&count| count > estimate / 4).unwrap_or(estimate);
+        *self.counts.entry(key).or_insert(count.into())
+    }
 }

@@ -10,9 +10,9 @@ use super::episode::Episode;
 use super::result::{Call, Failure, Fault, Turn, Verdict};
 use super::scenario::Scenario;
 use super::toolset::{Harness, Tool, same_tool};
-use crate::backend::{ChatRequest, Error, Message, Reply, ToolCall};
+use crate::backend::{ChatRequest, Error, Reply, ToolCall};
 use crate::engine::llm::Llm;
-use crate::engine::relay::leak::leaked_calls;
+use crate::engine::relay::{chat_request, leak::leaked_calls};
 use crate::engine::trim::Trimmer;
 use crate::engine::trim::request::Request;
 
@@ -56,8 +56,8 @@ impl<'a> Player<'a> {
         harness: &Harness,
         preamble: &[Turn],
     ) -> Result<(), Stop> {
-        if let Some(call) = scenario.history.iter().find(|call| harness.find(&call.tool).is_none()) {
-            return Err(Stop::NotOffered(call.tool.clone()));
+        if let Some(tool) = scenario.written_tools().find(|tool| harness.find(tool).is_none()) {
+            return Err(Stop::NotOffered(tool.into()));
         }
         let mut episode = Episode::new(scenario, harness);
         loop {
@@ -109,21 +109,8 @@ impl<'a> Player<'a> {
             Some(trimmer) => trimmer.apply(&mut request, body.len()).map_err(unusable)?.kept_tools,
             None => harness.tools.iter().map(|tool| tool.name.clone()).collect(),
         };
-        let messages = request.messages.iter().map(|message| Message {
-            calls: message
-                .calls
-                .iter()
-                .map(|call| ToolCall {
-                    id: call.id.clone(),
-                    name: call.function.name.clone(),
-                    arguments: call.function.arguments.clone(),
-                })
-                .collect(),
-            call_id: message.field("tool_call_id").ok().flatten(),
-            ..Message::new(&message.role, message.text())
-        });
-        let chat = self.llm.request(messages.collect(), cap.unwrap_or(DEFAULT_MAX_TOKENS));
-        Ok((ChatRequest { tools: request.tools.map(|tools| tools.into_owned().into()), ..chat }, offered))
+        let ChatRequest { messages, tools, .. } = chat_request(request).map_err(unusable)?;
+        Ok((ChatRequest { tools, ..self.llm.request(messages, cap.unwrap_or(DEFAULT_MAX_TOKENS)) }, offered))
     }
 
     async fn ask(&mut self, request: ChatRequest) -> Result<Said, Stop> {

@@ -96,6 +96,16 @@ pub(super) enum Step {
     Call(WrittenCall),
 }
 
+impl Step {
+    pub fn calls(&self) -> &[WrittenCall] {
+        match self {
+            Self::Say(_) => &[],
+            Self::Together(calls) => calls,
+            Self::Call(call) => std::slice::from_ref(call),
+        }
+    }
+}
+
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct CallPattern {
@@ -121,6 +131,11 @@ impl Scenario {
     /// The scenario's own files come last, and so replace shared ones.
     pub(super) fn initial_files(&self) -> impl Iterator<Item = (&String, &String)> {
         self.shared.files.iter().chain(&self.files)
+    }
+
+    /// The tools that the history and the solution use.
+    pub(super) fn written_tools(&self) -> impl Iterator<Item = &str> {
+        self.history.iter().chain(self.solution.iter().flat_map(Step::calls)).map(|call| call.tool.as_str())
     }
 
     /// Refuses what would be scored wrongly in silence.
@@ -153,8 +168,8 @@ impl Scenario {
                 harness.require(name)?.check_parameters(args.keys())?;
             }
         }
-        for call in &self.history {
-            harness.require(&call.tool)?;
+        for tool in self.written_tools() {
+            harness.require(tool)?;
         }
         if !self.solution.is_empty()
             && let Err(fault) = rehearse(Episode::new(self, &harness), &self.solution)
@@ -217,9 +232,8 @@ fn is_toml(path: &Path) -> bool {
 fn parse(path: &Path, text: &str) -> Result<Vec<Scenario>> {
     // Multi-line strings must not depend on the editor that saved them.
     let text = text.replace("\r\n", "\n");
-    let ScenarioFile { files, tool, scenario: mut scenarios } = toml::from_str(&text).with_context(|| {
-        format!("{} is not a scenario file (backslashes need 'single quotes')", path.display())
-    })?;
+    let ScenarioFile { files, tool, scenario: mut scenarios } =
+        text::parse_toml(&text, path, "scenarios/README.md describes the format")?;
     let shared = Arc::new(Shared { files, tools: tool, digest: hex::encode(Sha256::digest(&text)) });
     for scenario in &mut scenarios {
         if scenario.category.is_empty() {

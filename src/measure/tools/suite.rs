@@ -12,10 +12,11 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::bfcl::Question;
+use super::filler::Filler;
 use super::play::{Player, Stop};
 use super::scenario::{self, Scenario};
 use super::toolset::{Harness, Selection};
-use super::{Case, Comparison, NotRun, Reason, Score, ToolsResult, filler};
+use super::{Case, Comparison, NotRun, Reason, Score, ToolsResult};
 use crate::backend::Error;
 use crate::engine::llm::{Llm, Usage};
 use crate::engine::trim::Trimmer;
@@ -92,7 +93,7 @@ pub struct Suite {
     captured: bool,
     /// By arm and item.
     outcomes: BTreeMap<(usize, usize), Outcome>,
-    tokens_a_filler_line: Option<f64>,
+    filler: Filler,
     errors_in_a_row: usize,
 }
 
@@ -106,7 +107,7 @@ impl Suite {
             arms: vec![None],
             captured: false,
             outcomes,
-            tokens_a_filler_line: None,
+            filler: Filler::default(),
             errors_in_a_row: 0,
         }
     }
@@ -240,24 +241,14 @@ impl Suite {
             return Err(Error::OutOfBudget);
         }
         let item = &self.items[index];
-        if matches!(item, Item::Scenario(scenario, _) if scenario.fill.is_some())
-            && self.tokens_a_filler_line.is_none()
-        {
-            self.tokens_a_filler_line = match filler::tokens_a_line(llm).await {
-                Err(Error::Overflow { .. }) => {
-                    return Ok(Outcome::NotRun(self.not_run(place, Reason::Window, None)));
-                }
-                rate => Some(rate?),
-            };
-        }
+        let preamble = match item {
+            Item::Scenario(scenario, harness) => self.filler.preamble(llm, scenario, harness).await,
+            Item::Question(_) => Vec::new(),
+        };
         let llm = llm.metered();
         let mut player = Player::new(&llm, self.arms[arm].as_ref());
         let ending = match item {
-            Item::Scenario(scenario, harness) => {
-                let preamble =
-                    filler::preamble(&llm, scenario, harness, self.tokens_a_filler_line.unwrap_or(1.0));
-                player.scenario(scenario, harness, &preamble).await
-            }
+            Item::Scenario(scenario, harness) => player.scenario(scenario, harness, &preamble).await,
             Item::Question(question) => player.question(question).await,
         };
         let skipped = |reason, detail| Ok(Outcome::NotRun(self.not_run(place, reason, Some(detail))));

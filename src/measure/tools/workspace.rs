@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::fmt::Write;
+use std::ops::Range;
 
 use globset::{GlobBuilder, GlobMatcher};
 use regex::Regex;
@@ -15,6 +16,16 @@ pub(super) type ToolResult = Result<String, String>;
 
 pub(super) fn is_windows(path: &str) -> bool {
     path.starts_with(r"\\") || matches!(path.as_bytes(), [drive, b':', ..] if drive.is_ascii_alphabetic())
+}
+
+/// The result of reading the `shown` lines of a file.
+pub(super) fn numbered(path: &str, lines: &[&str], shown: Range<usize>) -> String {
+    let footer = if shown.end == lines.len() { "End of file" } else { "More lines follow" };
+    let mut out = format!("<path>{path}</path>\n<type>file</type>\n<content>\n");
+    for index in shown {
+        let _ = writeln!(out, "{}: {}", index + 1, lines[index]);
+    }
+    format!("{out}\n({footer} - total {} lines)\n</content>", lines.len())
 }
 
 #[derive(Clone, Debug)]
@@ -144,13 +155,9 @@ impl Workspace {
             return Err(format!("offset {} is out of range ({total} lines)", first + 1));
         }
         let end = total.min(first + limit.map_or(READ_LIMIT, |limit| READ_LIMIT.min(limit as usize)));
-        let mut out = format!("<path>{}</path>\n<type>file</type>\n<content>\n", self.absolute(path));
-        for (number, line) in (first + 1..).zip(&lines[first..end]) {
-            let _ = writeln!(out, "{number}: {line}");
-        }
-        let footer = if end == total { "End of file" } else { "More lines follow" };
+        let result = numbered(&self.absolute(path), &lines, first..end);
         self.seen.insert(self.key(path));
-        Ok(format!("{out}\n({footer} - total {total} lines)\n</content>"))
+        Ok(result)
     }
 
     fn require_seen(&self, verb: &str, path: &str) -> Result<(), String> {

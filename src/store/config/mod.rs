@@ -14,7 +14,7 @@ use anyhow::Result;
 use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
 
-use super::{Home, hinted, text};
+use super::{Home, text};
 use crate::backend::{Access, Endpoint};
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
@@ -49,20 +49,8 @@ impl Config {
         Self::parse(&text::read_if_present(&Self::path(home))?.unwrap_or_default(), home)
     }
 
-    /// The error names the line but doesn't quote it, since it may hold a key.
     pub fn parse(text: &str, home: &Home) -> Result<Self> {
-        toml::from_str(text).map_err(|error: toml::de::Error| {
-            let before = text.get(..error.span().map_or(0, |span| span.start)).unwrap_or_default();
-            let line = before.matches('\n').count() + 1;
-            let has_backslash = text.lines().nth(line - 1).is_some_and(|line| line.contains('\\'));
-            hinted(
-                format!("{}, line {line}: {}", Self::path(home).display(), error.message().trim()),
-                match has_backslash {
-                    true => r"put a Windows path in single quotes: 'C:\models'",
-                    false => "correct that line; docs/configuration.md lists the settings",
-                },
-            )
-        })
+        text::parse_toml(text, &Self::path(home), "docs/configuration.md lists the settings")
     }
 
     /// How to reach `endpoint`. A key that is configured for one server is never sent to another.

@@ -1,0 +1,185 @@
+//! `dsh-bench tools`: the tool-call experiment.
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context as _, Result};
+use serde_json::{Value, json};
+
+use super::Context;
+use super::context::usage;
+use super::experiment::{Experiment, Flags};
+use crate::engine::session::Session;
+use crate::measure::tools::scenario::{self, Scenario};
+use crate::measure::tools::{Harness, Suite, ToolsResult, bfcl};
+use crate::report::terminal::Progress;
+use crate::report::tools as report;
+use crate::store::config::trim::Preset;
+use crate::store::{atomic, calibration, captures, hinted, text};
+
+const ALL_PRESETS: [Preset; 3] = [Preset::Off, Preset::Light, Preset::Plus];
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    flags: Flags,
+    /// Your own scenarios: a folder of .toml files, or one file
+    #[arg(long, value_name = "DIR")]
+    scenarios: Option<PathBuf>,
+    /// Only the scenarios with these ids or categories
+    #[arg(long, value_name = "NAME,…", value_delimiter = ',')]
+    only: Vec<String>,
+    /// Run every scenario under the presets off, light and plus, to see whether trimming hurts
+    #[arg(long, conflicts_with = "presets")]
+    ab: bool,
+    /// As --ab, with these presets
+    #[arg(long, value_name = "PRESET,…", value_delimiter = ',')]
+    presets: Vec<Preset>,
+    /// Take the tools and system text from this request [default with --ab: the newest capture]
+    #[arg(long, value_name = "FILE")]
+    request: Option<PathBuf>,
+    /// Ask the questions of a Berkeley Function Calling Leaderboard file instead
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["scenarios", "only", "ab", "presets", "request", "list"])]
+    bfcl: Option<PathBuf>,
+    /// The accepted answers for --bfcl [default: NAME.answers.json or possible_answer/NAME.json beside it]
+    #[arg(long, value_name = "FILE", requires = "bfcl")]
+    answers: Option<PathBuf>,
+    /// Print the whole conversation of each failure (--json always has it)
+    #[arg(long)]
+    transcripts: bool,
+    /// Check the scenarios and list them, with no model
+    #[arg(long)]
+    list: bool,
+    /// Write the built-in scenarios to a folder, as a start for your own
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["scenarios", "only", "bfcl", "list"])]
+    export: Option<PathBuf>,
+}
+
+pub async fn run(args: Args, context: &Context) -> Result<ExitCode> {
+    if let Some(folder) = &args.export {
+        return export(folder, context);
+    }
+    if args.list {
+        let scenarios = args.scenarios()?;
+        let entry = |s: &Scenario| json!({"id": s.id, "category": s.category, "prompt": s.prompt});
+        let listing = json!({"scenarios": scenarios.iter().map(entry).collect::<Value>()});
+        context.emit(&listing, || report::listing(&scenarios))?;
+        return Ok(ExitCode::SUCCESS);
+    }
+
+    let mut suite = args.suite(context)?;
+    let experiment = Experiment::open(context, &args.flags, "tools", suite.settings()).await?;
+    let progress = Progress::start();
+    let outcome = suite.run(&experiment.lab(&|message| progress.show(message))).await;
+    drop(progress);
+    let result = suite.result(&experiment.session.llm);
+    if let Err(error) = outcome {
+        experiment.run.finish(&result, false)?;
+        if !result.cases.is_empty() {
+            context.note(format!(
+                "{} results are saved. The same command goes on from there.",
+                result.cases.len()
+            ));
+        }
+        return Err(error);
+    }
+    let code = experiment
+        .finish(context, &result, result.is_complete(), || report::render(&result, args.transcripts))?;
+    if args.only.is_empty() && ALL_PRESETS.iter().all(|preset| args.presets().contains(preset)) {
+        record_best_preset(context, &experiment.session, &result)?;
+    }
+    Ok(if result.cases.is_empty() { ExitCode::FAILURE } else { code })
+}
+
+impl Args {
+    fn presets(&self) -> &[Preset] {
+        if self.ab { &ALL_PRESETS } else { &self.presets }
+    }
+
+    fn scenarios(&self) -> Result<Vec<Scenario>> {
+        let mut scenarios =
+            self.scenarios.as_deref().map_or_else(|| Ok(scenario::built_in()), scenario::load)?;
+        let is_named =
+            |scenario: &Scenario, name: &String| scenario.id == *name || scenario.category == *name;
+        if let Some(name) =
+            self.only.iter().find(|name| !scenarios.iter().any(|scenario| is_named(scenario, name)))
+        {
+            return Err(usage(format!("no scenario has the id or category `{name}`; `--list` shows them")));
+        }
+        scenarios
+            .retain(|scenario| self.only.is_empty() || self.only.iter().any(|name| is_named(scenario, name)));
+        Ok(scenarios)
+    }
+
+    fn suite(&self, context: &Context) -> Result<Suite> {
+        if let Some(questions) = &self.bfcl {
+            return Ok(Suite::of_questions(bfcl::load(questions, self.answers.as_deref())?, self.flags.seed));
+        }
+        let captured = match &self.request {
+            Some(path) => Some(read_harness(path)?),
+            None if self.presets().is_empty() => None,
+            None => newest_harness(context),
+        };
+        let trim = context.config()?.trim.resolved(&context.home, None)?;
+        Suite::of_scenarios(self.scenarios()?, captured.as_ref(), self.presets(), &trim, self.flags.seed)
+    }
+}
+
+/// From a bare request, or from a capture that holds one.
+fn read_harness(path: &Path) -> Result<Harness> {
+    let text = text::read(path)?;
+    let harness = serde_json::from_str::<Value>(&text)
+        .map_err(Into::into)
+        .and_then(|json| Harness::captured(json.get("before").unwrap_or(&json)));
+    harness.map_err(|error| {
+        hinted(
+            format!("{} is not a chat request with tools: {error:#}", path.display()),
+            "`dsh-bench serve --capture` saves DSH's requests",
+        )
+    })
+}
+
+/// Title requests have no tools, and are passed over.
+fn newest_harness(context: &Context) -> Option<Harness> {
+    let (harness, path) = captures::list(&context.home)
+        .into_iter()
+        .rev()
+        .find_map(|path| Some((read_harness(&path).ok()?, path)))?;
+    context.note(format!("Using the tools and system text of {}.", path.display()));
+    Some(harness)
+}
+
+/// A finished comparison without a winner withdraws an earlier one.
+fn record_best_preset(context: &Context, session: &Session, result: &ToolsResult) -> Result<()> {
+    let best = result.comparison.as_ref().and_then(|comparison| comparison.best_preset);
+    if best.is_none() && !result.is_complete() {
+        return Ok(());
+    }
+    let Some(key) = session.key.as_ref().filter(|_| session.profile.is_some()) else {
+        if best.is_some() {
+            context.note(format!(
+                "There is no fresh profile to record the winner in. `dsh-bench {}` makes one.",
+                result.model
+            ));
+        }
+        return Ok(());
+    };
+    calibration::update(&context.home, key, |profile| {
+        let mut profile = profile.filter(|profile| best.is_some() || profile.evidence.tools.is_some())?;
+        profile.evidence.tools.get_or_insert_default().best_preset = best.map(|preset| preset.name().into());
+        Some(profile)
+    })
+}
+
+fn export(folder: &Path, context: &Context) -> Result<ExitCode> {
+    let files: Vec<_> = scenario::built_in_files().map(|(name, text)| (folder.join(name), text)).collect();
+    if let Some((path, _)) = files.iter().find(|(path, _)| path.exists()) {
+        return Err(hinted(format!("{} exists already", path.display()), "name a new or empty folder"));
+    }
+    for (path, text) in &files {
+        atomic::write(path, text).with_context(|| format!("can't export to {}", folder.display()))?;
+    }
+    let paths: Vec<_> = files.iter().map(|(path, _)| path.display().to_string()).collect();
+    context.emit(&json!({"files": paths}), || paths.join("\n"))?;
+    Ok(ExitCode::SUCCESS)
+}
