@@ -16,6 +16,7 @@ mod stats;
 mod stop;
 mod tools;
 mod trim;
+mod verify;
 
 use std::process::ExitCode;
 
@@ -59,6 +60,8 @@ commands! {
     Serve => serve,
     /// Print a request file as the proxy would trim it
     Trim => trim,
+    /// Check that trimming happened and broke nothing
+    Verify => verify,
     /// Find GGUF files, and whether they fit the free memory
     Scan => scan,
     /// Start llama-server, Ollama or a configured server

@@ -16,6 +16,10 @@ pub const ESCALATION_PARAMETERS: [&str; 2] = ["sandbox_permissions", "justificat
 /// What DSH leaves where it has cut the middle out of a tool result.
 pub const PRUNE_MARKER: &str = "[... tool result middle pruned ...]";
 
+pub const TITLE_OPENING: &str = "Create a concise title for";
+pub const CHECKPOINT_OPENING: &str = "This is an automatically generated checkpoint";
+pub const COMPACTION_OPENING: &str = "You are now acting as a compaction engine";
+
 struct Known {
     name: &'static str,
     opens: &'static str,
@@ -123,8 +127,12 @@ pub fn is_dsh_system_text(text: &str) -> bool {
     })
 }
 
+pub fn has_section(text: &str, name: &str) -> bool {
+    SECTIONS.iter().any(|known| known.name == name && text.contains(known.opens))
+}
+
 pub fn is_title_request(system_text: &str) -> bool {
-    system_text.starts_with("Create a concise title for")
+    system_text.starts_with(TITLE_OPENING)
 }
 
 /// A `user` message that DSH wrote itself.
@@ -146,8 +154,8 @@ impl Injected {
             ("<system-reminder>\nThe available skill catalog changed", Injected::SkillList),
             ("<system-reminder>", Injected::OtherReminder),
             ("Current runtime context", Injected::RuntimeContext),
-            ("This is an automatically generated checkpoint", Injected::Checkpoint),
-            ("You are now acting as a compaction engine", Injected::CompactionOrder),
+            (CHECKPOINT_OPENING, Injected::Checkpoint),
+            (COMPACTION_OPENING, Injected::CompactionOrder),
         ];
         OPENINGS.iter().find(|(opens, _)| user_text.starts_with(opens)).map(|&(_, kind)| kind)
     }

@@ -48,9 +48,8 @@ impl Counts {
 }
 
 impl Relay {
-    /// Whether the backend refuses a prompt that is too long, as opposed to cutting it.
     pub(super) fn refuses_overflow(&self) -> bool {
-        matches!(self.llm.backend.kind(), Kind::Ollama | Kind::Llamacpp | Kind::Vllm)
+        self.llm.backend.kind().refuses_overflow()
     }
 
     /// The size of the prompt, found the more exactly the nearer it is to `limit`.

@@ -38,7 +38,7 @@ pub const BEHAVIOUR: &str = "\
 7. Conclusion first. Tell verified from guessed.";
 
 const PAGE_OPENING: &str = "Do the task by calling tools. Give paths in full. If a call fails, read the error \
-and change the call. When the task is done, answer briefly and stop.";
+and change the call. Never work around a sandbox denial. When the task is done, answer briefly and stop.";
 
 /// The sections that the page and the tool descriptions stand in for, and what the page says for each.
 const PAGE_LINES: &[(&str, &str)] = &[
@@ -95,9 +95,9 @@ const ESCALATION: &[(&str, &str)] = &[
 ];
 const FILE: (&str, &str) = ("file_path", "Full path.");
 const SHELL: &[(&str, &str)] = &[
-    ("command", ""),
+    ("command", "The command line."),
     ("description", "Required: what it does, in a few words."),
-    ("timeoutMs", ""),
+    ("timeoutMs", "Kill it after this long."),
     ("workdir", "Use instead of cd."),
     ("run_in_background", "Return a job id at once."),
 ];
@@ -141,8 +141,8 @@ const TOOLS: &[ToolWording] = &[
         parameters: &[
             FILE,
             ("old_string", "Exact text, without line numbers. Must occur once unless replace_all."),
-            ("new_string", ""),
-            ("replace_all", ""),
+            ("new_string", "What to put in its place."),
+            ("replace_all", "Replace every match."),
         ],
     },
     ToolWording {

@@ -1,0 +1,134 @@
+//! Whether each prompt starts like the one before it, so that the backend's cache is used.
+
+use std::collections::BTreeMap;
+
+use super::checks::Check;
+use super::samples::{Logged, Sample, Side, injected, is_system, tool_name};
+use crate::backend::Message;
+use crate::dsh::prompt::{self, Injected, PRUNE_MARKER};
+use crate::engine::trim::LEDGER_OPENING;
+
+const COMPACTION: &str = "DSH's compaction";
+const PRUNING: &str = "DSH pruned a tool result";
+/// A rendered prompt ends with the opening of the answer, which the next one may write differently.
+const ANSWER_OPENING_BYTES: usize = 64;
+
+enum Turn {
+    Held,
+    Allowed(String),
+    Broken(String),
+}
+
+fn check<'a>(turns: impl Iterator<Item = (&'a str, Turn)>) -> Check {
+    let (mut held, mut allowed, mut broken) = (0, Vec::new(), Vec::new());
+    for (name, turn) in turns {
+        match turn {
+            Turn::Held => held += 1,
+            Turn::Allowed(why) => allowed.push(format!("{name}: allowed break: {why}")),
+            Turn::Broken(why) => broken.push(format!("{name}: {why}")),
+        }
+    }
+    let summary = match held + allowed.len() {
+        0 => "not checked: it takes two requests of one conversation".into(),
+        turns => format!("held in {held} of {turns} turns"),
+    };
+    Check::new("prefix stable", broken, [summary].into_iter().chain(allowed))
+}
+
+pub fn of_requests(samples: &[Sample]) -> Check {
+    // The last step of each conversation, which is known by its model and its first message.
+    let mut last = BTreeMap::<_, &Sample>::new();
+    check(samples.iter().filter(|sample| sample.accepted).filter_map(|now| {
+        let first = now.before.conversation().next()?;
+        let turn = if now.is_compaction() {
+            Turn::Allowed(COMPACTION.into())
+        } else {
+            let is_first_step = now.before.conversation().all(|message| message.role != "assistant");
+            match last.insert((&now.before.request.model, &first.content), now).filter(|_| !is_first_step) {
+                Some(then) => compare(then, now),
+                None if injected(first) == Some(Injected::Checkpoint) => {
+                    Turn::Allowed("DSH's checkpoint replaced the history".into())
+                }
+                None => return None,
+            }
+        };
+        Some((now.name.as_str(), turn))
+    }))
+}
+
+fn first_change<'a>(then: &'a [Message], now: &'a [Message]) -> Option<(usize, &'a Message)> {
+    now.iter().enumerate().zip(then).find(|((_, now), then)| now != then).map(|(change, _)| change)
+}
+
+fn compare(then: &Sample, now: &Sample) -> Turn {
+    let tools = |side: &Side| side.request.tools.as_ref().map(|tools| tools.get().to_owned());
+    let blame = |by_client: bool| if by_client { "the client" } else { "trimming" };
+    let mut allowed = Vec::new();
+    let plans = |sample: &Sample| prompt::has_section(sample.before.system_text(), prompt::PLAN_POLICY);
+    let switched_mode = plans(then) != plans(now);
+    if switched_mode {
+        allowed.push("plan mode began or ended".into());
+    } else if tools(&then.after) != tools(&now.after) {
+        let (was, is) = (offers(&then.after), offers(&now.after));
+        if !was.iter().all(|offer| is.contains(offer)) || was.len() == is.len() {
+            let who = blame(tools(&then.before) != tools(&now.before));
+            return Turn::Broken(format!("{who} changed the tools"));
+        }
+        let new = is.iter().filter(|(tool, parameter)| !was.contains(&(tool, parameter)));
+        let new = new.filter(|(tool, parameter)| parameter.is_empty() || then.after.tool(tool).is_some());
+        let names: Vec<_> = new.map(|(tool, parameter)| format!("{tool} {parameter}").trim_end().to_owned()).collect();
+        allowed.push(format!("newly needed: {}", names.join(", ")));
+    }
+    // A newly needed tool brings its section of the system text back.
+    let same_system = switched_mode || then.before.system_text() == now.before.system_text();
+    let skip = usize::from(!allowed.is_empty() && same_system && now.after.history().first().is_some_and(is_system));
+    match first_change(then.after.history().get(skip..).unwrap_or_default(), &now.after.history()[skip..]) {
+        None => {}
+        Some(_) if is_newly_pruned(&then.before, &now.before) => allowed.push(PRUNING.into()),
+        Some((index, message)) => {
+            let who = blame(first_change(then.before.history(), now.before.history()).is_some());
+            return Turn::Broken(format!("{who} changed message {} ({})", index + skip + 1, message.role));
+        }
+    }
+    if allowed.is_empty() { Turn::Held } else { Turn::Allowed(allowed.join("; ")) }
+}
+
+fn is_newly_pruned(then: &Side, now: &Side) -> bool {
+    first_change(then.history(), now.history()).is_some_and(|(_, message)| message.content.contains(PRUNE_MARKER))
+}
+
+/// Each tool, with an empty parameter name, and each of its parameters.
+fn offers(side: &Side) -> Vec<(&str, &str)> {
+    let each = side.tools.iter().flat_map(|tool| {
+        let parameters = tool["function"]["parameters"]["properties"].as_object().into_iter().flatten();
+        [""].into_iter().chain(parameters.map(|(name, _)| name.as_str())).map(|name| (tool_name(tool), name))
+    });
+    each.collect()
+}
+
+/// A log has no messages to compare, so a prompt that is shorter than the last starts a new conversation.
+pub fn of_logs(logs: &[&Logged]) -> Check {
+    check(logs.windows(2).filter_map(|pair| {
+        let (then, now) = (&pair[0].text, &pair[1].text);
+        let stable = then.rfind(LEDGER_OPENING).unwrap_or(then.len());
+        let stable = stable - ANSWER_OPENING_BYTES.min(stable / 4);
+        let common = then.bytes().zip(now.bytes()).take_while(|(a, b)| a == b).count();
+        let gained = |marker: &str| now.matches(marker).count() > then.matches(marker).count();
+        let turn = if common >= stable {
+            Turn::Held
+        } else if [then, now].iter().any(|text| text.contains(prompt::COMPACTION_OPENING))
+            || gained(prompt::CHECKPOINT_OPENING)
+        {
+            Turn::Allowed(COMPACTION.into())
+        } else if gained(PRUNE_MARKER) {
+            Turn::Allowed(PRUNING.into())
+        } else if super::logged_tools(now) > super::logged_tools(then) || gained("\"sandbox_permissions\"") {
+            Turn::Allowed("a tool or parameter became needed".into())
+        } else if now.len() < then.len() {
+            return None;
+        } else {
+            Turn::Broken(format!("differs from {} at byte {common} of {}", pair[0].name, then.len()))
+        };
+        Some((pair[1].name.as_str(), turn))
+    }))
+}
