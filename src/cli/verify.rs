@@ -65,7 +65,8 @@ pub async fn run(args: Args, context: &Context) -> Result<ExitCode> {
 
 /// The files hold a conversation, so they go only to a model that the user has pointed at.
 async fn model(args: &Args, context: &Context, config: &Config) -> Result<Llm> {
-    let is_named = args.model.is_some() || config.model.is_some() || context.choice(None).endpoint(config).is_some();
+    let is_named =
+        args.model.is_some() || config.model.is_some() || context.choice(None).endpoint(config).is_some();
     anyhow::ensure!(is_named, "no `--model` or `--endpoint` was given");
     let llm = context.session(config, args.model.as_deref()).await?.llm;
     match llm.facts.remote {

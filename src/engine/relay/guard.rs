@@ -19,8 +19,8 @@ pub enum Refusal {
 }
 
 impl Refusal {
-    pub fn of(call: &ToolCall, job: &Job, partly_seen: &PartlySeen) -> Option<Self> {
-        let messages = &job.request.messages;
+    /// `messages` are the client's, without the relay's own refusals.
+    pub fn of(call: &ToolCall, job: &Job, messages: &[Message], partly_seen: &PartlySeen) -> Option<Self> {
         if job.hides(&call.name) {
             return Some(Self::Hidden { allowed: job.saving.kept_tools.join(", ") });
         }

@@ -84,7 +84,7 @@ impl Relay {
         originals: &[Original],
         client: &mut Client<'_>,
     ) -> Result<Ending> {
-        let mut refused = HashSet::new();
+        let (mut refused, history) = (HashSet::new(), job.request.messages.len());
         loop {
             let sizes = self.fit().running_sizes(&job.request);
             let prompt = self.admit(job, &sizes).await?;
@@ -110,8 +110,11 @@ impl Relay {
             }
 
             reply.calls.iter_mut().for_each(complete);
-            let verdicts: Vec<_> =
-                reply.calls.iter().map(|call| Refusal::of(call, job, &partly_seen)).collect();
+            let verdicts: Vec<_> = reply
+                .calls
+                .iter()
+                .map(|call| Refusal::of(call, job, &job.request.messages[..history], &partly_seen))
+                .collect();
             let Some((call, refusal)) =
                 reply.calls.iter().zip(&verdicts).find_map(|(c, v)| Some((c, v.as_ref()?)))
             else {

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::fmt;
 
+use regex::Regex;
 use serde::de::{self, MapAccess, SeqAccess, Visitor};
 use serde::ser::SerializeMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -90,8 +91,14 @@ impl<'a> Request<'a> {
         self.messages.last().and_then(Message::injected) == Some(Injected::CompactionOrder)
     }
 
+    /// On one line, even if the parts that were not edited came from an indented file.
     pub fn to_json(&self) -> String {
-        serde_json::to_string(self).expect("all keys are strings")
+        let json = serde_json::to_string(self).expect("all keys are strings");
+        if !json.contains('\n') {
+            return json;
+        }
+        let string_or_space = Regex::new(r#"("(?:[^"\\]|\\.)*")|\s+"#).expect("the pattern is valid");
+        string_or_space.replace_all(&json, "$1").into_owned()
     }
 }
 

@@ -17,7 +17,11 @@ pub struct Check {
 }
 
 impl Check {
-    pub fn new(name: impl Into<String>, failures: Vec<String>, seen: impl IntoIterator<Item = String>) -> Self {
+    pub fn new(
+        name: impl Into<String>,
+        failures: Vec<String>,
+        seen: impl IntoIterator<Item = String>,
+    ) -> Self {
         let ok = failures.is_empty();
         Self { name: name.into(), ok, details: if ok { seen.into_iter().collect() } else { failures } }
     }
@@ -39,7 +43,11 @@ pub fn trimmed(samples: &[&Sample]) -> Check {
             && sample.after.tool(prompt::RUN_CODE).is_none()
             && sample.after.plain_text().len() >= sample.before.plain_text().len()
     });
-    Check::new("trimmed", untrimmed.map(|sample| format!("{} is DSH's, and no smaller", sample.name)).collect(), [])
+    Check::new(
+        "trimmed",
+        untrimmed.map(|sample| format!("{} is DSH's, and no smaller", sample.name)).collect(),
+        [],
+    )
 }
 
 pub fn schemas(samples: &[Sample]) -> Check {
@@ -47,7 +55,10 @@ pub fn schemas(samples: &[Sample]) -> Check {
     for sample in samples {
         for tool in &sample.after.tools {
             let name = tool_name(tool);
-            let fault = sample.before.tool(name).map_or(Some("it was not offered".into()), |was| difference(was, tool));
+            let fault = sample
+                .before
+                .tool(name)
+                .map_or(Some("it was not offered".into()), |was| difference(was, tool));
             failures.extend(fault.map(|fault| format!("{}: `{name}`: {fault}", sample.name)));
         }
     }
@@ -83,14 +94,20 @@ pub fn conversation(samples: &[&Sample], dropped: &[Block]) -> Check {
     for sample in samples {
         let mut sent = sample.after.conversation().peekable();
         for (index, was) in sample.before.conversation().enumerate() {
-            let is_named = was.role == "user" && dropped.iter().any(|block| was.content.starts_with(&block.from));
+            let is_named =
+                was.role == "user" && dropped.iter().any(|block| was.content.starts_with(&block.from));
             match sent.peek() {
                 Some(now) if now.content == was.content && now.calls.len() == was.calls.len() => {}
                 Some(now) if now.role == "tool" && now.content.contains(CUT_NOTE) => shortened += 1,
                 Some(now) if is_named && now.role == "user" && was.content.ends_with(&now.content) => {}
                 _ if is_named => continue,
                 _ => {
-                    failures.push(format!("{}: message {} ({}) was changed", sample.name, index + 1, was.role));
+                    failures.push(format!(
+                        "{}: message {} ({}) was changed",
+                        sample.name,
+                        index + 1,
+                        was.role
+                    ));
                     break;
                 }
             }

@@ -121,7 +121,8 @@ async fn of_logs(logs: &[Logged], plan: &Plan<'_>) -> Verification {
     let is_step = |log: &&Logged| !log.text.contains(prompt::COMPACTION_OPENING);
     let steps = preferably(&conversation, is_step);
     let prompts: Vec<_> = steps.iter().map(|log| (log.name.as_str(), log.text.clone())).collect();
-    let is_untrimmed = |text: &str| [prompt::IDENTITY, "tool:goal"].iter().all(|name| prompt::has_section(text, name));
+    let is_untrimmed =
+        |text: &str| [prompt::IDENTITY, "tool:goal"].iter().all(|name| prompt::has_section(text, name));
     let untrimmed = prompts.iter().filter(|(_, text)| is_untrimmed(text));
     let untrimmed = untrimmed.map(|(name, _)| format!("{name} still has DSH's full system text")).collect();
     let mut checks = vec![Check::new("trimmed", untrimmed, []), prefix::of_logs(&conversation)];
@@ -138,7 +139,8 @@ async fn of_logs(logs: &[Logged], plan: &Plan<'_>) -> Verification {
         rendered_bytes: Some(text.len()),
         ttft_ms: None,
     };
-    let notes = vec!["A prompt log shows only what the server got. Captures also show what was taken out.".into()];
+    let notes =
+        vec!["A prompt log shows only what the server got. Captures also show what was taken out.".into()];
     Verification { files: logs.len(), shown: name.clone(), after, checks, notes, ..Verification::default() }
 }
 

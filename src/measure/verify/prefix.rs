@@ -76,12 +76,14 @@ fn compare(then: &Sample, now: &Sample) -> Turn {
         }
         let new = is.iter().filter(|(tool, parameter)| !was.contains(&(tool, parameter)));
         let new = new.filter(|(tool, parameter)| parameter.is_empty() || then.after.tool(tool).is_some());
-        let names: Vec<_> = new.map(|(tool, parameter)| format!("{tool} {parameter}").trim_end().to_owned()).collect();
+        let names: Vec<_> =
+            new.map(|(tool, parameter)| format!("{tool} {parameter}").trim_end().to_owned()).collect();
         allowed.push(format!("newly needed: {}", names.join(", ")));
     }
     // A newly needed tool brings its section of the system text back.
     let same_system = switched_mode || then.before.system_text() == now.before.system_text();
-    let skip = usize::from(!allowed.is_empty() && same_system && now.after.history().first().is_some_and(is_system));
+    let skip =
+        usize::from(!allowed.is_empty() && same_system && now.after.history().first().is_some_and(is_system));
     match first_change(then.after.history().get(skip..).unwrap_or_default(), &now.after.history()[skip..]) {
         None => {}
         Some(_) if is_newly_pruned(&then.before, &now.before) => allowed.push(PRUNING.into()),
@@ -94,7 +96,8 @@ fn compare(then: &Sample, now: &Sample) -> Turn {
 }
 
 fn is_newly_pruned(then: &Side, now: &Side) -> bool {
-    first_change(then.history(), now.history()).is_some_and(|(_, message)| message.content.contains(PRUNE_MARKER))
+    first_change(then.history(), now.history())
+        .is_some_and(|(_, message)| message.content.contains(PRUNE_MARKER))
 }
 
 /// Each tool, with an empty parameter name, and each of its parameters.

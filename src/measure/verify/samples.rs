@@ -72,8 +72,10 @@ impl Side {
 
     /// All that the model is given to read, for a backend that can't render it.
     pub fn plain_text(&self) -> String {
-        let calls = |message: &Message| message.calls.iter().map(|call| call.arguments.clone()).collect::<Vec<_>>();
-        let messages = self.request.messages.iter().flat_map(|m| [vec![m.content.clone()], calls(m)].concat());
+        let calls =
+            |message: &Message| message.calls.iter().map(|call| call.arguments.clone()).collect::<Vec<_>>();
+        let messages =
+            self.request.messages.iter().flat_map(|m| [vec![m.content.clone()], calls(m)].concat());
         self.tools.iter().map(Value::to_string).chain(messages).collect::<Vec<_>>().join("\n")
     }
 }
@@ -113,7 +115,10 @@ pub fn load(paths: &[PathBuf], home: &Home, trimmer: &Trimmer) -> Result<Input> 
     }
     if paths.is_empty() {
         files.push(captures::list(home).pop().ok_or_else(|| {
-            hinted("there is no capture yet", "run a task through `dsh-bench serve --capture`, or name a request file")
+            hinted(
+                "there is no capture yet",
+                "run a task through `dsh-bench serve --capture`, or name a request file",
+            )
         })?);
     }
     let (mut samples, mut logs, mut bytes) = (Vec::new(), Vec::new(), 0);
@@ -133,7 +138,9 @@ pub fn load(paths: &[PathBuf], home: &Home, trimmer: &Trimmer) -> Result<Input> 
     match (samples.is_empty(), logs.is_empty()) {
         (true, _) => Ok(Input::Logs(logs)),
         (_, true) => Ok(Input::Requests(samples)),
-        _ => Err(hinted("these are both requests (.json) and prompt logs (.txt)", "verify one kind at a time")),
+        _ => {
+            Err(hinted("these are both requests (.json) and prompt logs (.txt)", "verify one kind at a time"))
+        }
     }
 }
 
@@ -169,5 +176,10 @@ fn sample(name: String, json: &str, trimmer: &Trimmer) -> Result<Sample> {
         let (before, after) = (Side::parse(capture.before.get())?, Side::parse(capture.after.get())?);
         return Ok(Sample { name, before, after, accepted: capture.accepted });
     }
-    Ok(Sample { name, before: Side::parse(json)?, after: Side::parse(&trimmer.trim(json)?.body)?, accepted: true })
+    Ok(Sample {
+        name,
+        before: Side::parse(json)?,
+        after: Side::parse(&trimmer.trim(json)?.body)?,
+        accepted: true,
+    })
 }

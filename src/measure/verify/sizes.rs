@@ -75,7 +75,10 @@ impl Counter<'_> {
 
     fn for_model(&self, side: &Side) -> Option<(&Llm, ChatRequest)> {
         let llm = self.0?;
-        let request = ChatRequest { tools: side.request.tools.clone(), ..llm.request(side.request.messages.clone(), 1) };
+        let request = ChatRequest {
+            tools: side.request.tools.clone(),
+            ..llm.request(side.request.messages.clone(), 1)
+        };
         Some((llm, request))
     }
 
@@ -121,13 +124,20 @@ impl Counter<'_> {
     async fn size(&self, text: &str, is_schema: bool, (side, total): (&Side, &Total)) -> Size {
         let share = || {
             let estimate = if is_schema { tools_size(&self.estimator(), text) } else { self.estimate(text) };
-            (u64::from(estimate) * u64::from(total.tokens) / u64::from(self.estimate_whole(side).max(1))) as u32
+            (u64::from(estimate) * u64::from(total.tokens) / u64::from(self.estimate_whole(side).max(1)))
+                as u32
         };
         let tokens = if text.is_empty() { 0 } else { self.exact(text).await.unwrap_or_else(share) };
         Size { bytes: text.len(), tokens }
     }
 
-    async fn part(&self, name: &str, is_schema: bool, text: impl Fn(&Side) -> String, sides: Sides<'_>) -> Part {
+    async fn part(
+        &self,
+        name: &str,
+        is_schema: bool,
+        text: impl Fn(&Side) -> String,
+        sides: Sides<'_>,
+    ) -> Part {
         let before = self.size(&text(sides[0].0), is_schema, sides[0]).await;
         Part { name: name.into(), before, after: self.size(&text(sides[1].0), is_schema, sides[1]).await }
     }
@@ -170,7 +180,8 @@ pub type Sides<'a> = [(&'a Side, &'a Total); 2];
 pub fn largest(before: &Side, after: &Side) -> Vec<Leftover> {
     let quoted = |text: &str| toml::Value::from(text).to_string();
     let block = |name: Option<&str>, text: &str, is_ours: bool| {
-        let opening: String = text.trim().lines().next().unwrap_or_default().chars().take(QUOTED_CHARS).collect();
+        let opening: String =
+            text.trim().lines().next().unwrap_or_default().chars().take(QUOTED_CHARS).collect();
         let setting = match name {
             _ if is_ours => "`page` or `behaviour_text` replaces it".into(),
             Some(prompt::RUNTIME_CONTEXT) => "runtime_context = false".into(),
@@ -180,15 +191,18 @@ pub fn largest(before: &Side, after: &Side) -> Vec<Leftover> {
         Leftover { name: name.map_or(format!("{opening}…"), String::from), bytes: text.len(), setting }
     };
     let sections = prompt::sections(after.system_text());
-    let sections = sections.iter().map(|s| block(s.name.as_deref(), s.text, !before.system_text().contains(s.text)));
+    let sections =
+        sections.iter().map(|s| block(s.name.as_deref(), s.text, !before.system_text().contains(s.text)));
     let context = after.history().iter().filter(|message| is_context(message));
-    let context = context.map(|message| block(injected(message).and_then(Injected::section_name), &message.content, false));
+    let context = context
+        .map(|message| block(injected(message).and_then(Injected::section_name), &message.content, false));
     let tools = after.tools.iter().map(|tool| Leftover {
         name: format!("tool {}", tool_name(tool)),
         bytes: tool.to_string().len(),
         setting: format!("drop_tools = [{}]", quoted(tool_name(tool))),
     });
-    let mut all: Vec<_> = sections.chain(context).chain(tools).filter(|leftover| leftover.bytes > 0).collect();
+    let mut all: Vec<_> =
+        sections.chain(context).chain(tools).filter(|leftover| leftover.bytes > 0).collect();
     all.sort_by_key(|leftover| std::cmp::Reverse(leftover.bytes));
     all.truncate(LARGEST_SHOWN);
     all

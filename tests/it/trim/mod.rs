@@ -1,5 +1,6 @@
 //! Trimming as a function, and `dsh-bench trim`.
 
+mod commands;
 pub mod conversation;
 
 use dsh_bench::engine::trim::{LEDGER_OPENING, Trimmer};
