@@ -23,7 +23,7 @@ pub fn ledger(request: &Request, config: &TrimConfig) -> String {
     let calls = || turns.iter().flat_map(|turn| &turn.calls);
     let bytes = request.messages.iter().map(|message| message.text().len()).sum::<usize>()
         + calls().map(|call| call.function.arguments.len()).sum::<usize>()
-        + request.tools.as_ref().map_or(0, |tools| tools.get().len());
+        + request.tools.as_ref().map_or(0, |tools| tools.get().split_ascii_whitespace().map(str::len).sum());
     let mut lines = vec![format!(
         "{LEDGER_OPENING} Turn {}, step {}; {} messages, {} calls, about {} tokens.",
         turns.len(),

@@ -48,7 +48,9 @@ fn dsh_finishes_twelve_reads_in_a_window_of_8192() {
     assert!(chats.iter().filter(|chat| is_compaction(chat)).count() >= 2);
     assert!(chats.iter().all(|chat| !chat.cut && chat.window == 8192));
     for note in 1..=12 {
-        assert!(chats.iter().any(|chat| chat.last().matches(&format!("Note {note} says")).count() == 72));
+        assert!(
+            chats.iter().any(|chat| chat.text().matches(&format!("Note {note} says that")).count() == 72)
+        );
     }
     let captures = proxy.bench.home().join("captures");
     let checks = ["--must", "Your working directory", "--must-not", "create_goal"];
