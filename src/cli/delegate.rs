@@ -106,6 +106,6 @@ pub async fn run(mut args: Args, context: &Context) -> Result<ExitCode> {
 }
 
 /// A Chinese keyboard types its own commas.
-fn split(lists: &[String]) -> Vec<String> {
+pub(super) fn split(lists: &[String]) -> Vec<String> {
     lists.iter().flat_map(|list| list.split([',', '，', '、'])).map(String::from).collect()
 }

@@ -15,6 +15,7 @@ mod serve;
 mod stats;
 mod stop;
 mod tools;
+mod transform;
 mod trim;
 mod verify;
 
@@ -72,6 +73,8 @@ commands! {
     Patterns => patterns,
     /// Have a local model classify, answer from, extract from, summarise or search bulk material
     Delegate => delegate,
+    /// Translate, rewrite or summarise files with a local model, keeping their structure
+    Transform => transform,
     /// Remind DSH to delegate after a long read (a PostToolUse hook)
     Hook => hook,
     /// Show the totals of delegated work

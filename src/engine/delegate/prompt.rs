@@ -7,6 +7,8 @@ use serde_json::{Map, Value, json};
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct Prompt {
     pub system: String,
+    /// Exchanges that come before `user`. A small model follows an example where it ignores a rule.
+    pub examples: &'static [(&'static str, &'static str)],
     pub user: String,
     /// As `data:` addresses.
     pub images: Vec<String>,

@@ -77,8 +77,9 @@ async fn attempt(job: Job, task: &str, setting: &Setting<'_>, usage: &mut Usage)
         ));
     }
 
-    let (caller, session) = Caller::open(setting.home, setting.config, setting.choice, task).await?;
-    let worker = worker_for(caller, &session, &job, setting);
+    let (mut worker, session) = Worker::open(setting, task).await?;
+    let (model, folder) = (&session.llm.facts, setting.confinement.working_folder().to_string_lossy());
+    worker.journal = Some(Journal::open(setting.home, &(&job, folder, &model.id, &model.digest)));
     let mode = job.mode.unwrap_or(setting.config.delegate.mode);
     let limits = Limits::new(&job, kind, mode, session.profile.as_ref());
     let mut performer = Performer::new(&worker, &job, limits);
@@ -106,23 +107,18 @@ async fn attempt(job: Job, task: &str, setting: &Setting<'_>, usage: &mut Usage)
     Ok(outcome)
 }
 
-fn worker_for(caller: Caller, session: &Session, job: &Job, setting: &Setting) -> Worker {
-    let (model, measured) =
-        (&session.llm.facts, session.profile.as_ref().and_then(|profile| profile.capacity.concurrency));
-    let mut worker = Worker::through(caller);
-    worker.concurrency = setting
-        .config
-        .delegate
-        .concurrency
-        .map(usize::from)
-        .or(measured)
-        .unwrap_or(1)
-        .clamp(1, MAX_CONCURRENCY);
-    worker.deadline = setting.deadline;
-    worker.on_progress.clone_from(&setting.on_progress);
-    let folder = setting.confinement.working_folder().to_string_lossy();
-    worker.journal = Some(Journal::open(setting.home, &(job, folder, &model.id, &model.digest)));
-    worker
+impl Worker {
+    /// A worker on the first model of the chain that answers, without a journal.
+    pub(in crate::engine) async fn open(setting: &Setting<'_>, task: &str) -> Result<(Self, Session)> {
+        let (caller, session) = Caller::open(setting.home, setting.config, setting.choice, task).await?;
+        let measured = session.profile.as_ref().and_then(|profile| profile.capacity.concurrency);
+        let configured = setting.config.delegate.concurrency.map(usize::from);
+        let mut worker = Self::through(caller);
+        worker.concurrency = configured.or(measured).unwrap_or(1).clamp(1, MAX_CONCURRENCY);
+        worker.deadline = setting.deadline;
+        worker.on_progress.clone_from(&setting.on_progress);
+        Ok((worker, session))
+    }
 }
 
 async fn with_images_read(

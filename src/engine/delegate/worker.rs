@@ -53,8 +53,8 @@ impl fmt::Display for Progress {
 pub type OnProgress = Arc<dyn Fn(&Progress) + Send + Sync>;
 
 pub struct Worker {
-    pub(super) caller: Caller,
-    pub(super) concurrency: usize,
+    pub(in crate::engine) caller: Caller,
+    pub(in crate::engine) concurrency: usize,
     pub(super) deadline: Option<Instant>,
     pub(super) journal: Option<Journal>,
     pub(super) on_progress: Option<OnProgress>,
@@ -94,7 +94,7 @@ impl Worker {
     }
 
     /// The tokens of material that fit beside `reserved` others.
-    pub(super) fn room(&self, reserved: usize) -> usize {
+    pub(in crate::engine) fn room(&self, reserved: usize) -> usize {
         self.window().saturating_sub(reserved) * SAFE_PERCENT / 100
     }
 
@@ -119,7 +119,7 @@ impl Worker {
     }
 
     /// An empty reply is a bad answer like any other, not an error.
-    pub(super) async fn ask(&self, prompt: &Prompt) -> Result<Reply, Error> {
+    pub(in crate::engine) async fn ask(&self, prompt: &Prompt) -> Result<Reply, Error> {
         if let Some(reply) = self.recall(prompt) {
             return Ok(reply);
         }
@@ -138,7 +138,12 @@ impl Worker {
     async fn send(&self, prompt: &Prompt) -> Result<Reply, Error> {
         let system = Some(Message::system(&prompt.system)).filter(|message| !message.content.is_empty());
         let user = Message { images: prompt.images.clone(), ..Message::user(&prompt.user) };
-        let mut request = self.caller.llm().request(system.into_iter().chain([user]).collect(), 0);
+        let examples = prompt
+            .examples
+            .iter()
+            .flat_map(|&(asked, answer)| [Message::user(asked), Message::assistant(answer)]);
+        let mut request =
+            self.caller.llm().request(system.into_iter().chain(examples).chain([user]).collect(), 0);
         request.schema.clone_from(&prompt.schema);
         loop {
             let extra = self.thinking_tokens.load(Relaxed);
@@ -162,7 +167,7 @@ impl Worker {
     }
 
     /// The result of each of `jobs`, in order; `None` for those that the deadline cut off.
-    pub(super) async fn run_all<T>(
+    pub(in crate::engine) async fn run_all<T>(
         &self,
         stage: &'static str,
         jobs: Vec<impl Future<Output = Result<T, Error>>>,
@@ -192,7 +197,7 @@ impl Worker {
         self.progress.lock().expect("reporting doesn't panic").estimate = estimate;
     }
 
-    pub(super) fn report(&self, change: impl FnOnce(&mut Progress)) {
+    pub(in crate::engine) fn report(&self, change: impl FnOnce(&mut Progress)) {
         if let Some(on_progress) = &self.on_progress {
             let mut progress = self.progress.lock().expect("reporting doesn't panic");
             change(&mut progress);

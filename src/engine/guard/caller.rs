@@ -13,7 +13,7 @@ use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use tokio::sync::OnceCell;
 
 use super::remote;
-use crate::backend::{self, ChatRequest, Error, Reply};
+use crate::backend::{self, Backend, ChatRequest, Endpoint, Error, ModelFacts, Reply};
 use crate::engine::llm::{Llm, Usage};
 use crate::engine::session::{Choice, Session};
 use crate::store::Home;
@@ -45,7 +45,12 @@ struct Link {
 
 impl Link {
     async fn open(&self) -> Result<Session> {
-        let Self { home, config, choice } = self;
+        let (backend, model) = self.locate().await?;
+        Session::on(&self.home, backend, model, self.choice.context.or(self.config.context)).await
+    }
+
+    async fn locate(&self) -> Result<(Backend, ModelFacts)> {
+        let Self { config, choice, .. } = self;
         let named = choice.endpoint(config);
         if let Some(endpoint) = named {
             remote::check_endpoint(endpoint, &config.guard).await?;
@@ -55,7 +60,7 @@ impl Link {
             remote::check_endpoint(backend.endpoint(), &config.guard).await?;
         }
         remote::check_model(backend.endpoint(), &model, &config.guard)?;
-        Session::on(home, backend, model, choice.context.or(config.context)).await
+        Ok((backend, model))
     }
 }
 
@@ -88,6 +93,22 @@ impl Caller {
             }
         }
         Err(first_failure.expect("a chain has a first link"))
+    }
+
+    /// Each link of the chain, with its address if it is configured. Loads no model and spends no token.
+    pub async fn survey(
+        home: &Home,
+        config: &Config,
+        choice: &Choice,
+    ) -> Vec<(Option<Endpoint>, Result<Session>)> {
+        let looks = chain(home, config, choice, "").into_iter().map(|link| async move {
+            let session = async {
+                let (backend, model) = link.locate().await?;
+                Session::unloaded(home, backend, model).await
+            };
+            (link.choice.endpoint(&link.config).cloned(), session.await)
+        });
+        futures_util::future::join_all(looks).await
     }
 
     /// The model that requests are built for.

@@ -1,0 +1,195 @@
+//! Finds the prose in HTML: a page, or the tags that Markdown embeds.
+
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use html5gum::emitters::callback::{CallbackEmitter, CallbackEvent};
+use html5gum::{Span, Tokenizer};
+use regex::Regex;
+
+use super::builder::Builder;
+use super::piece::Kind;
+use super::render::Syntax;
+
+/// Elements that wrap words inside a sentence. Any element that no list here names ends the sentence.
+const PHRASING: &[&str] = &[
+    "a", "abbr", "b", "bdi", "bdo", "big", "cite", "data", "del", "dfn", "em", "font", "i", "ins", "mark",
+    "q", "s", "small", "span", "strike", "strong", "sub", "sup", "time", "u",
+];
+/// Elements whose content is not prose, inside a sentence and outside one.
+const OPAQUE_INLINE: &[&str] = &["code", "kbd", "math", "samp", "svg", "tt", "var"];
+const OPAQUE_BLOCK: &[&str] =
+    &["iframe", "noembed", "noframes", "noscript", "plaintext", "pre", "script", "style", "textarea", "xmp"];
+const VOID: &[&str] =
+    &["area", "base", "br", "col", "embed", "hr", "img", "input", "link", "meta", "source", "track", "wbr"];
+
+#[derive(Debug, Default)]
+pub(super) struct Tag {
+    pub range: Range<usize>,
+    /// Empty for a comment, a doctype or a processing instruction.
+    name: String,
+    closes: bool,
+    self_closing: bool,
+    /// Has `translate="no"` or the class `notranslate`.
+    untranslatable: bool,
+    has_value: bool,
+}
+
+/// All that is not text in `source[within]`, in order.
+pub(super) fn tags(source: &str, within: Range<usize>) -> impl Iterator<Item = Tag> {
+    let mut tag = Tag::default();
+    let mut attribute = Vec::new();
+    let base = within.start;
+    let mut emitter = CallbackEmitter::new(move |event: CallbackEvent<'_>, span: Span<usize>| {
+        let range = base + span.start..base + span.end;
+        match event {
+            CallbackEvent::OpenStartTag { name } => {
+                tag = Tag { range, name: String::from_utf8_lossy(name).into(), ..Tag::default() };
+            }
+            CallbackEvent::AttributeName { name } => {
+                name.clone_into(&mut attribute);
+                tag.has_value |= name == b"value";
+            }
+            CallbackEvent::AttributeValue { value } => {
+                tag.untranslatable |= match attribute.as_slice() {
+                    b"translate" => value.eq_ignore_ascii_case(b"no"),
+                    b"class" => value.split(u8::is_ascii_whitespace).any(|class| class == b"notranslate"),
+                    _ => false,
+                };
+            }
+            CallbackEvent::CloseStartTag { self_closing } => {
+                return Some(Tag {
+                    range: tag.range.start..range.end,
+                    self_closing,
+                    ..std::mem::take(&mut tag)
+                });
+            }
+            CallbackEvent::EndTag { name } => {
+                return Some(Tag {
+                    range,
+                    name: String::from_utf8_lossy(name).into(),
+                    closes: true,
+                    ..Tag::default()
+                });
+            }
+            CallbackEvent::Comment { .. }
+            | CallbackEvent::Doctype { .. }
+            | CallbackEvent::ProcessingInstruction { .. } => {
+                return Some(Tag { range, ..Tag::default() });
+            }
+            CallbackEvent::String { .. } | CallbackEvent::Error(_) => {}
+        }
+        None
+    });
+    emitter.naively_switch_states(true);
+    Tokenizer::new_with_emitter(&source[within], emitter).flatten()
+}
+
+/// Follows the tags of a document to know whether the text between them is prose.
+#[derive(Default)]
+pub(super) struct Flow {
+    /// The element whose content is being passed over, and how many of that name are open.
+    opaque: Option<(Tag, usize)>,
+    /// An `<option>` without a value submits its text.
+    in_form_value: bool,
+}
+
+impl Flow {
+    pub fn in_prose(&self) -> bool {
+        self.opaque.is_none() && !self.in_form_value
+    }
+
+    pub fn tag(&mut self, tag: Tag, out: &mut Builder) {
+        let name = tag.name.as_str();
+        let is_inline = PHRASING.contains(&name) || OPAQUE_INLINE.contains(&name);
+        if let Some((start, depth)) = &mut self.opaque {
+            if start.name == name && !tag.self_closing {
+                *depth = if tag.closes { *depth - 1 } else { *depth + 1 };
+            }
+            if *depth == 0 {
+                if is_inline {
+                    out.push(start.range.start..tag.range.end, Kind::Atom);
+                }
+                self.opaque = None;
+            }
+            return;
+        }
+        self.in_form_value = name == "option" && !tag.closes && !tag.has_value;
+        let is_empty = tag.self_closing || VOID.contains(&name);
+        let is_opaque = tag.untranslatable || OPAQUE_INLINE.contains(&name) || OPAQUE_BLOCK.contains(&name);
+        if is_opaque && !tag.closes && (!is_empty || OPAQUE_BLOCK.contains(&name)) {
+            if !is_inline {
+                out.boundary();
+            }
+            self.opaque = Some((tag, 1));
+        } else if matches!(name, "" | "img" | "wbr") || (is_inline && is_empty) {
+            out.push(tag.range, Kind::Silent);
+        } else if !PHRASING.contains(&name) {
+            out.boundary();
+        } else if tag.closes {
+            out.push(tag.range, Kind::Close { name: tag.name, rewritten: None });
+        } else {
+            out.push(tag.range, Kind::Open(tag.name));
+        }
+    }
+}
+
+pub(super) fn segment(within: Range<usize>, out: &mut Builder) {
+    out.syntax = Syntax::Html;
+    let mut flow = Flow::default();
+    let mut done = within.start;
+    for tag in tags(out.source, within.clone()) {
+        if flow.in_prose() && done < tag.range.start {
+            text(done..tag.range.start, out);
+        }
+        done = tag.range.end.min(within.end);
+        flow.tag(tag, out);
+    }
+    if flow.in_prose() {
+        text(done..within.end, out);
+    }
+    out.boundary();
+}
+
+fn text(range: Range<usize>, out: &mut Builder) {
+    static MARKUP: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new("&#?[A-Za-z0-9]+;?|<[A-Za-z/!?%]").expect("a valid pattern"));
+    let mut done = range.start;
+    for found in MARKUP.find_iter(&out.source[range.clone()]) {
+        out.push(done..range.start + found.start(), Kind::Text);
+        done = range.start + found.end();
+        if found.as_str().starts_with('<') {
+            // A tag that is never finished, or server-side code.
+            return out.boundary();
+        }
+        out.push(range.start + found.start()..done, Kind::Decoded(decode(found.as_str())));
+    }
+    out.push(done..range.end, Kind::Text);
+}
+
+/// The tokenizer knows the rules for entities without a semicolon.
+fn decode(entity: &str) -> String {
+    let emitter = CallbackEmitter::new(|event: CallbackEvent<'_>, _: Span<()>| match event {
+        CallbackEvent::String { value } => Some(String::from_utf8_lossy(value).into_owned()),
+        _ => None,
+    });
+    Tokenizer::new_with_emitter(entity, emitter).flatten().collect()
+}
+
+/// What a reader of the page sees, each word on the line that it has in the source.
+pub fn visible_text(source: &str) -> String {
+    let mut text = String::new();
+    let (mut done, mut hidden) = (0, false);
+    let end = Tag { range: source.len()..source.len(), ..Tag::default() };
+    for tag in tags(source, 0..source.len()).chain([end]) {
+        let shown = source.get(done..tag.range.start).filter(|_| !hidden).unwrap_or_default();
+        text.push_str(&html_escape::decode_html_entities(shown));
+        if !PHRASING.contains(&tag.name.as_str()) && !text.ends_with(char::is_whitespace) {
+            text.push(' ');
+        }
+        text.extend(source.get(done + shown.len()..tag.range.end).unwrap_or_default().matches('\n'));
+        hidden = !tag.closes && matches!(tag.name.as_str(), "script" | "style");
+        done = tag.range.end;
+    }
+    text
+}

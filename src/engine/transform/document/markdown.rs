@@ -1,0 +1,222 @@
+//! Finds the prose in Markdown.
+
+use std::ops::Range;
+
+use pulldown_cmark::{Event, LinkType, OffsetIter, Options, Parser, Tag, TagEnd};
+
+use super::builder::Builder;
+use super::html::{self, Flow};
+use super::piece::Kind;
+use super::render::{Place, Syntax};
+
+/// Each costs a search through the document.
+const MAX_COUNTED_LINKS: usize = 1000;
+
+pub(super) fn events(source: &str) -> OffsetIter<'_> {
+    let options = Options::ENABLE_TABLES
+        | Options::ENABLE_FOOTNOTES
+        | Options::ENABLE_STRIKETHROUGH
+        | Options::ENABLE_TASKLISTS
+        | Options::ENABLE_HEADING_ATTRIBUTES
+        | Options::ENABLE_YAML_STYLE_METADATA_BLOCKS
+        | Options::ENABLE_PLUSES_DELIMITED_METADATA_BLOCKS
+        | Options::ENABLE_MATH
+        | Options::ENABLE_GFM;
+    Parser::new_ext(source, options).into_offset_iter()
+}
+
+pub(super) fn segment(out: &mut Builder) {
+    let mut events = events(out.source);
+    let mut walker =
+        Walker { out, flow: Flow::default(), closers: Vec::new(), done: 0, quotes: 0, directive_end: 0 };
+    while let Some((event, range)) = events.next() {
+        if walker.visit(event, range) == Visit::SkipContent {
+            let mut depth = 1;
+            while depth > 0 {
+                match events.next() {
+                    Some((Event::Start(_), _)) => depth += 1,
+                    Some((Event::End(_), _)) | None => depth -= 1,
+                    Some(_) => {}
+                }
+            }
+        }
+    }
+}
+
+pub(super) fn links_to_headings(source: &str) -> usize {
+    let targets = events(source).filter_map(|(event, _)| match event {
+        Event::Start(Tag::Link { dest_url, .. }) => dest_url.strip_prefix('#').map(String::from),
+        _ => None,
+    });
+    let is_explicit =
+        |id: &str| source.contains(&format!("{{#{id}")) || source.contains(&format!("=\"{id}\""));
+    targets.take(MAX_COUNTED_LINKS).filter(|id| !id.is_empty() && !is_explicit(id)).count()
+}
+
+#[derive(PartialEq)]
+enum Visit {
+    Continue,
+    SkipContent,
+}
+
+struct Walker<'a, 'b> {
+    out: &'b mut Builder<'a>,
+    flow: Flow,
+    /// For each open link or emphasis: where it ends, and what closes it once its words have changed.
+    closers: Vec<(usize, Option<String>)>,
+    /// The end of the last piece.
+    done: usize,
+    quotes: usize,
+    /// The end of the last line that belongs to a site generator.
+    directive_end: usize,
+}
+
+impl Walker<'_, '_> {
+    fn visit(&mut self, event: Event, range: Range<usize>) -> Visit {
+        let source = self.out.source;
+        match event {
+            Event::Start(tag) => return self.start(tag, range),
+            Event::End(TagEnd::Emphasis | TagEnd::Strong | TagEnd::Strikethrough | TagEnd::Link) => {
+                self.close(range)
+            }
+            Event::End(tag) => {
+                self.quotes -= usize::from(matches!(tag, TagEnd::BlockQuote(_)));
+                self.block(Place::Paragraph);
+            }
+            Event::Text(text) => self.text(&text, range),
+            Event::Code(_) | Event::InlineMath(_) | Event::FootnoteReference(_) => {
+                self.push(range, Kind::Atom)
+            }
+            Event::InlineHtml(_) => {
+                self.done = range.end;
+                match html::tags(source, range.clone()).next() {
+                    Some(mut tag) if range.start >= self.directive_end => {
+                        tag.range = range;
+                        self.flow.tag(tag, self.out);
+                    }
+                    _ => self.out.boundary(),
+                }
+            }
+            Event::SoftBreak if range.start > self.directive_end => self.push(range, Kind::Space),
+            Event::SoftBreak
+            | Event::HardBreak
+            | Event::DisplayMath(_)
+            | Event::Html(_)
+            | Event::Rule
+            | Event::TaskListMarker(_) => {
+                self.done = range.end;
+                self.out.boundary();
+            }
+        }
+        Visit::Continue
+    }
+
+    fn start(&mut self, tag: Tag, range: Range<usize>) -> Visit {
+        let source = self.out.source;
+        match tag {
+            Tag::Emphasis => self.open(range, 1, None),
+            Tag::Strong => self.open(range, 2, None),
+            Tag::Strikethrough => {
+                self.open(range.clone(), 1 + usize::from(source[range].starts_with("~~")), None)
+            }
+            Tag::Link { link_type: LinkType::Autolink | LinkType::Email, .. } => {
+                self.push(range, Kind::Atom);
+                return Visit::SkipContent;
+            }
+            Tag::Link { link_type, id, .. } => {
+                // `[guide]` finds its target by its words, so with other words it becomes `[指南][guide]`.
+                let by_words = matches!(link_type, LinkType::Shortcut | LinkType::Collapsed);
+                self.open(whole_link(source, range, link_type), 1, by_words.then(|| format!("][{id}]")));
+            }
+            Tag::Image { link_type, .. } => {
+                self.push(whole_link(source, range, link_type), Kind::Silent);
+                return Visit::SkipContent;
+            }
+            Tag::CodeBlock(_) | Tag::MetadataBlock(_) | Tag::HtmlBlock => {
+                self.block(Place::Paragraph);
+                // Inside a quotation, the `>` of each line would be taken for HTML.
+                if tag == Tag::HtmlBlock && self.quotes == 0 {
+                    html::segment(range, self.out);
+                    self.block(Place::Paragraph);
+                }
+                return Visit::SkipContent;
+            }
+            Tag::Heading { .. } if source[range].starts_with('#') => self.block(Place::Heading),
+            Tag::TableCell => self.block(Place::Cell),
+            _ => {
+                self.quotes += usize::from(matches!(tag, Tag::BlockQuote(_)));
+                self.block(Place::Paragraph);
+            }
+        }
+        Visit::Continue
+    }
+
+    fn block(&mut self, place: Place) {
+        self.out.boundary();
+        self.out.syntax = Syntax::Markdown(place);
+        self.flow = Flow::default();
+    }
+
+    fn push(&mut self, range: Range<usize>, kind: Kind) {
+        self.done = range.end;
+        if self.flow.in_prose() && range.start >= self.directive_end {
+            self.out.push(range, kind);
+        }
+    }
+
+    fn open(&mut self, range: Range<usize>, length: usize, rewritten: Option<String>) {
+        let opener = range.start..range.start + length;
+        self.closers.push((range.end, rewritten));
+        self.push(opener.clone(), Kind::Open(self.out.source[opener].into()));
+    }
+
+    fn close(&mut self, range: Range<usize>) {
+        let source = self.out.source;
+        let Some((end, rewritten)) = self.closers.pop() else { return };
+        let delimiter = char::from(source.as_bytes()[range.start]);
+        let inner_end = self.done.min(end);
+        let closer = if delimiter == '[' { ']' } else { delimiter };
+        let start = source[inner_end..end].find(closer).map_or(inner_end, |at| inner_end + at);
+        let name = if delimiter == '[' { "[" } else { &source[start..end] };
+        self.push(start..end, Kind::Close { name: name.into(), rewritten });
+    }
+
+    fn text(&mut self, text: &str, range: Range<usize>) {
+        let source = self.out.source;
+        if let Some(end) = directive_end(source, range.start) {
+            self.out.boundary();
+            self.directive_end = end;
+        }
+        let is_escaped = range.start > self.done && source[..range.start].ends_with('\\');
+        if source[range.clone()] != *text {
+            self.push(range, Kind::Decoded(text.into()));
+        } else if is_escaped && text.starts_with(|c: char| c.is_ascii_punctuation()) {
+            self.push(range.start - 1..range.start + 1, Kind::Decoded(text[..1].into()));
+            self.push(range.start + 1..range.end, Kind::Text);
+        } else {
+            self.push(range, Kind::Text);
+        }
+    }
+}
+
+/// The parser's range for `[label][]` leaves the last two brackets out.
+fn whole_link(source: &str, range: Range<usize>, link_type: LinkType) -> Range<usize> {
+    let is_short = link_type == LinkType::Collapsed && !source[range.clone()].ends_with("[]");
+    range.start..range.end + if is_short { 2 } else { 0 }
+}
+
+/// The end of the line at `start`, if it is an instruction to Docusaurus, MkDocs, Jekyll, Hugo or mdBook.
+fn directive_end(source: &str, start: usize) -> Option<usize> {
+    let rest = &source[start..];
+    if !rest.starts_with([':', '!', '?', '{', '=']) {
+        return None;
+    }
+    let before = source[..start].trim_end_matches([' ', '\t']);
+    if !(before.is_empty() || before.ends_with('\n')) {
+        return None;
+    }
+    let line = rest.lines().next()?;
+    let is_block = [":::", "!!! ", "??? ", "???+ ", "=== \"", "{:"].iter().any(|mark| line.starts_with(mark));
+    let is_template = (line.starts_with("{{") || line.starts_with("{%")) && line.trim_end().ends_with('}');
+    (is_block || is_template).then_some(start + line.len())
+}

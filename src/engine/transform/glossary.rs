@@ -1,0 +1,164 @@
+//! Terms that must always come out the same.
+
+use anyhow::{Context, Result};
+
+use crate::store::hinted;
+
+const MAX_TERMS: usize = 10_000;
+/// First cells that mark a spreadsheet's header row.
+const HEADERS: [&str; 8] = ["term", "source", "original", "english", "en", "术语", "原文", "英文"];
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Term {
+    pub source: String,
+    pub target: String,
+    folded: String,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Glossary {
+    /// Longest first, so that "pull request" wins over "request".
+    terms: Vec<Term>,
+}
+
+impl Glossary {
+    /// A term with an empty translation is kept as it is.
+    pub fn new(pairs: impl IntoIterator<Item = (String, String)>) -> Result<Self> {
+        let one_line = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
+        let mut terms = Vec::new();
+        for (source, target) in pairs {
+            let (source, target) = (one_line(&source), one_line(&target));
+            if terms.len() == MAX_TERMS {
+                return Err(hinted(
+                    format!("the glossary has more than {MAX_TERMS} terms"),
+                    "keep those that this text needs",
+                ));
+            }
+            if !source.is_empty() {
+                let target = if target.is_empty() { source.clone() } else { target };
+                terms.push(Term { folded: source.to_ascii_lowercase(), source, target });
+            }
+        }
+        terms.sort_by(|a, b| b.folded.len().cmp(&a.folded.len()).then_with(|| a.folded.cmp(&b.folded)));
+        let clash = |pair: &&[Term]| {
+            pair[0].folded == pair[1].folded && !pair[0].target.eq_ignore_ascii_case(&pair[1].target)
+        };
+        if let Some([a, b]) = terms.windows(2).find(clash) {
+            return Err(hinted(
+                format!("in the glossary, `{}` is both `{}` and `{}`", a.source, a.target, b.target),
+                "keep one of them",
+            ));
+        }
+        Ok(Self { terms })
+    }
+
+    /// Reads rows of a term and its translation, parted by a tab, `=`, `;` or a comma.
+    pub fn rows(text: &str) -> Result<Vec<(String, String)>> {
+        let rows_with =
+            |delimiter: &u8| text.lines().filter(|line| line.as_bytes().contains(delimiter)).count();
+        let delimiter = b",;=\t".iter().copied().max_by_key(rows_with).unwrap_or(b',');
+        let mut reader = csv::ReaderBuilder::new();
+        reader
+            .delimiter(delimiter)
+            .has_headers(false)
+            .flexible(true)
+            .comment(Some(b'#'))
+            .trim(csv::Trim::All);
+        let mut pairs = Vec::new();
+        for row in reader.from_reader(text.as_bytes()).records() {
+            let row = row.context("can't read the glossary")?;
+            let cell = |index| row.get(index).unwrap_or_default().to_owned();
+            if !cell(0).is_empty() && cell(0) != "sep=" {
+                pairs.push((cell(0), cell(1)));
+            }
+        }
+        let is_header = |(first, second): &(String, String)| {
+            HEADERS.contains(&first.to_lowercase().as_str()) && !second.is_empty()
+        };
+        // Only a title can stand above the header.
+        let first_full_row = pairs.iter().position(|(_, second)| !second.is_empty());
+        let skipped = first_full_row.filter(|&row| is_header(&pairs[row])).map_or(0, |row| row + 1);
+        Ok(pairs.split_off(skipped))
+    }
+
+    /// The terms in `segment`, and the segment with their translations in their place.
+    pub(super) fn apply(&self, segment: &str) -> (Vec<&Term>, String) {
+        let folded = segment.to_ascii_lowercase();
+        let mut found: Vec<(usize, usize, &Term)> = Vec::new();
+        for term in &self.terms {
+            for (start, _) in folded.match_indices(&term.folded) {
+                let end = start + term.folded.len();
+                let is_free = found.iter().all(|&(from, to, _)| end <= from || to <= start);
+                if is_free && !joined(&folded, start) && !joined(&folded, end) {
+                    found.push((start, end, term));
+                }
+            }
+        }
+        found.sort_by_key(|&(start, ..)| start);
+        let (mut terms, mut replaced, mut done) = (Vec::new(), String::new(), 0);
+        for (start, end, term) in found {
+            replaced.extend([&segment[done..start], &term.target]);
+            done = end;
+            if !terms.contains(&term) {
+                terms.push(term);
+            }
+        }
+        (terms, replaced + &segment[done..])
+    }
+}
+
+/// Whether `at` is inside a word, in a script that has spaces between words.
+fn joined(text: &str, at: usize) -> bool {
+    let is_letter = |c: char| c.is_alphanumeric() && !super::document::is_wide(c);
+    text[..at].ends_with(is_letter) && text[at..].starts_with(is_letter)
+}
+
+impl Term {
+    /// Whether `answer` has the translation. A long word may have another ending, as grammar demands.
+    pub(super) fn is_in(&self, answer: &str) -> bool {
+        let answer = answer.to_lowercase();
+        self.target.to_lowercase().split(' ').all(|word| {
+            let inflects = word.chars().count() > 5 && !word.contains(super::document::is_wide);
+            let stem =
+                word.char_indices().nth_back(1).filter(|_| inflects).map_or(word, |(at, _)| &word[..at]);
+            answer.contains(stem)
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(text: &str) -> Result<Glossary> {
+        Glossary::new(Glossary::rows(text)?)
+    }
+
+    #[test]
+    fn every_way_of_saving_gives_the_same_terms() {
+        for text in [
+            "request,请求\npull request,拉取请求\nDSH\n",
+            "Terms;\r\n;\r\nTerm;Translation\r\n\"pull request\";拉取请求\r\nrequest;请求\r\nDSH;\r\n",
+            "# ours\nrequest = 请求\n\npull request = 拉取请求\nDSH",
+            "request\t请求\ta note, or two\npull request\t拉取请求\nDSH\t\n",
+        ] {
+            let glossary = parse(text).unwrap();
+            let (terms, replaced) = glossary.apply("A Pull Request, a requester and a term in DSH");
+            assert_eq!(replaced, "A 拉取请求, a requester and a term in DSH", "{text}");
+            assert_eq!(terms.len(), 2);
+        }
+    }
+
+    #[test]
+    fn a_term_with_two_translations_is_refused() {
+        let error = parse("cache,缓存\nCache,快取\n").unwrap_err();
+        assert!(error.to_string().contains("both `缓存` and `快取`"), "{error}");
+    }
+
+    #[test]
+    fn a_translation_may_be_inflected() {
+        let glossary = parse("library,библиотека").unwrap();
+        assert!(glossary.terms[0].is_in("Откройте библиотеку"));
+        assert!(!glossary.terms[0].is_in("Откройте пакет"));
+    }
+}
