@@ -51,7 +51,9 @@ pub fn render(result: &ToolsResult, transcripts: bool) -> String {
             parts.push(format!("`--transcripts` prints all {} failures in full.", failed.len()));
         }
     }
-    parts.push(not_run(result).chain([spent(&result.usage)]).collect::<Vec<_>>().join("\n"));
+    parts.push(
+        not_run(result).chain((total > 0).then(|| spent(&result.usage))).collect::<Vec<_>>().join("\n"),
+    );
     parts.join("\n\n")
 }
 
@@ -145,7 +147,7 @@ fn transcript(case: &Case) -> String {
     let mut add = |who: &str, text: &str| {
         lines.push(format!("  {who:<7}{}", text.trim_end().replace('\n', "\n         ")))
     };
-    for turn in &case.transcript {
+    for (index, turn) in case.transcript.iter().enumerate() {
         match turn {
             Turn::User { text } => add("user", text),
             Turn::Tool { text } => add("result", text),
@@ -153,7 +155,8 @@ fn transcript(case: &Case) -> String {
                 if !text.trim().is_empty() {
                     add("model", text);
                 }
-                calls.iter().for_each(|call| add("call", &call.to_string()));
+                let who = if index < case.given_turns { "given" } else { "call" };
+                calls.iter().for_each(|call| add(who, &call.to_string()));
             }
         }
     }

@@ -13,8 +13,8 @@ use super::toolset::{Harness, Tool, same_tool};
 use crate::backend::{ChatRequest, Error, Reply, ToolCall};
 use crate::engine::llm::Llm;
 use crate::engine::relay::{chat_request, leak::leaked_calls};
-use crate::engine::trim::Trimmer;
 use crate::engine::trim::request::Request;
+use crate::engine::trim::{self, Trimmer};
 
 const DEFAULT_MAX_TOKENS: u32 = 512;
 
@@ -36,6 +36,7 @@ pub(super) struct Player<'a> {
     pub trimmer: Option<&'a Trimmer>,
     pub first_prompt_tokens: Option<u32>,
     pub transcript: Vec<Turn>,
+    pub given_turns: usize,
 }
 
 /// A reply, reduced to what is judged.
@@ -47,7 +48,7 @@ struct Said {
 
 impl<'a> Player<'a> {
     pub fn new(llm: &'a Llm, trimmer: Option<&'a Trimmer>) -> Self {
-        Self { llm, trimmer, first_prompt_tokens: None, transcript: Vec::new() }
+        Self { llm, trimmer, first_prompt_tokens: None, transcript: Vec::new(), given_turns: 0 }
     }
 
     pub async fn scenario(
@@ -60,6 +61,7 @@ impl<'a> Player<'a> {
             return Err(Stop::NotOffered(tool.into()));
         }
         let mut episode = Episode::new(scenario, harness);
+        self.given_turns = episode.turns.len();
         loop {
             let turns = [preamble, &episode.turns].concat();
             let (request, offered) = self.request(harness, &turns, scenario.max_tokens)?;
@@ -85,6 +87,7 @@ impl<'a> Player<'a> {
     pub async fn question(&mut self, question: &Question) -> Result<(), Stop> {
         let (request, _) = self.request(&question.harness, &question.turns, None)?;
         self.transcript.clone_from(&question.turns);
+        self.given_turns = question.turns.len();
         let said = self.ask(request).await?;
         said.check_for_leaked_call(&question.harness)?;
         let verdict = question.judge(&said.calls);
@@ -101,8 +104,7 @@ impl<'a> Player<'a> {
         turns: &[Turn],
         cap: Option<u32>,
     ) -> Result<(ChatRequest, Vec<String>), Stop> {
-        let unusable =
-            |error: crate::engine::trim::Error| Stop::Backend(Error::BadRequest(error.to_string()));
+        let unusable = |error: trim::Error| Stop::Backend(Error::BadRequest(error.to_string()));
         let body = openai_request(harness, turns).to_string();
         let mut request = Request::parse(&body).map_err(unusable)?;
         let offered = match self.trimmer {

@@ -126,6 +126,8 @@ pub struct Case {
     pub first_prompt_tokens: u64,
     pub usage: Usage,
     pub transcript: Vec<Turn>,
+    /// How many of its first turns the scenario wrote, and not the model.
+    pub given_turns: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -272,6 +272,7 @@ impl Suite {
             first_prompt_tokens: player.first_prompt_tokens.map_or(llm.usage().prompt_tokens, u64::from),
             usage: llm.usage(),
             transcript: player.transcript,
+            given_turns: player.given_turns,
         }))
     }
 

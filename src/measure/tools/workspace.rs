@@ -132,6 +132,9 @@ impl Workspace {
                 text("new_string"),
                 args["replace_all"] == true,
             ),
+            "glob" | "grep" if args["path"] == "" || args["include"] == "" || args["pattern"] == "" => {
+                Err("an argument is empty; give it a value or leave it out".into())
+            }
             "glob" => self.glob(text("pattern"), text("path")),
             "grep" => self.grep(text("pattern"), text("path"), text("include")),
             _ => return None,

@@ -8,6 +8,10 @@ use std::fs;
 use std::sync::LazyLock;
 use std::time::Duration;
 
+use dsh_bench::engine::llm::Llm;
+use dsh_bench::measure::lab::Lab;
+use dsh_bench::measure::tools::probe;
+use dsh_bench::store::runs::Run;
 use serde_json::{Value, json};
 
 use crate::sim::{Answer, Chat, Fault, Flavour, MODEL, Sim};
@@ -63,6 +67,18 @@ fn a_perfect_model_passes_everything_on_every_backend() {
         assert_eq!(result["passed"], result["total"]);
         assert!(column(&result["cases"], "failure").iter().all(|failure| failure.is_null()));
     }
+}
+
+#[tokio::test]
+async fn the_probe_is_short_and_keeps_one_prefix() {
+    let sim = Sim::llama().respond(perfect).start();
+    let backend = crate::backends::connect(&sim).await;
+    let llm = Llm::new(backend.clone(), backend.model(MODEL).await.unwrap(), 4096);
+    let result = probe(&Lab { llm, run: &Run::default(), seed: 1, progress: &|_| {} }).await.unwrap();
+    assert_eq!(result.facts().map(|facts| (facts.passed, facts.total)), Some((5, 5)));
+    assert!(result.usage.output_tokens < 400);
+    let chats = sim.chats();
+    assert!(chats[1..].iter().all(|chat| chat.cached_tokens * 10 > chats[0].prompt_tokens * 9));
 }
 
 #[test]
