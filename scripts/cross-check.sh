@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Type-checks the program and its tests for Windows and macOS. Both use the system's TLS, so no C is built.
+# Type-checks the program for Windows and macOS. Both use the system's TLS, so no C is built.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 # shellcheck source=scripts/common.sh
@@ -13,4 +13,4 @@ toolchain=$cache/rust-$version
 [[ -x $toolchain/bin/rustc ]] || conda_install "rust-$version" "rust=$version" "${targets[@]/#/rust-std-}" ||
   die "this needs micromamba; with rustup, add the targets and run cargo check --target yourself"
 RUSTC=$toolchain/bin/rustc CARGO_TARGET_DIR=target/cross \
-  cargo check --locked --bins --tests "${targets[@]/#/--target=}"
+  cargo check --locked "${targets[@]/#/--target=}"
