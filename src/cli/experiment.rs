@@ -11,7 +11,10 @@ use tokio_util::sync::CancellationToken;
 use super::Context;
 use crate::engine::llm::Budget;
 use crate::engine::session::Session;
-use crate::measure::lab::{Lab, Progress};
+use crate::engine::tokens::Estimator;
+use crate::measure::lab::{Lab, Progress, in_budget};
+use crate::measure::window;
+use crate::store::calibration::{self, Profile};
 use crate::store::runs::Run;
 
 const SMALLEST_WINDOW: i64 = 512;
@@ -37,6 +40,11 @@ fn duration(text: &str) -> Result<Duration, String> {
     parsed
         .filter(|time| !time.is_zero() && *time <= Budget::UNLIMITED.time)
         .ok_or_else(|| "write a time such as 90s, 5m or 1h".into())
+}
+
+/// A list as typed, in order and without repeats.
+pub fn ascending<T: Ord>(values: impl IntoIterator<Item = T>) -> Vec<T> {
+    values.into_iter().collect::<std::collections::BTreeSet<_>>().into_iter().collect()
 }
 
 /// Cancelled by the first Ctrl-C. The second one ends the process.
@@ -84,6 +92,30 @@ impl Experiment {
 
     pub fn lab<'a>(&'a self, progress: Progress<'a>) -> Lab<'a> {
         Lab { llm: self.session.llm.clone(), run: &self.run, seed: self.seed, progress }
+    }
+
+    /// Measures what a profile would have told: the token rates, and the window where the server doesn't say.
+    pub async fn learn_model(&mut self, progress: Progress<'_>) -> Result<()> {
+        let mut lab = self.lab(progress);
+        if !self.session.window_known {
+            let facts = window::facts(&mut lab, 0.3).await?;
+            window::settle(&mut lab, &facts, None).await?;
+        } else if self.session.profile.is_none() {
+            let rates = in_budget(self.run.sample("rates", window::chars_per_token(&lab, false)).await)?;
+            lab.llm.tokens = rates.flatten().map(Estimator).unwrap_or_default();
+        }
+        self.session.llm = lab.llm;
+        Ok(())
+    }
+
+    /// Records a finding in the model's profile, if it has a fresh one for this window.
+    pub fn amend_profile(&self, context: &Context, amend: impl FnOnce(&mut Profile)) -> Result<()> {
+        let Session { key: Some(key), profile: Some(_), llm, .. } = &self.session else { return Ok(()) };
+        calibration::update(&context.home, key, |stored| {
+            let mut profile = stored.filter(|profile| profile.capacity.context_window == Some(llm.window))?;
+            amend(&mut profile);
+            Some(profile)
+        })
     }
 
     /// Saves and prints the result. `complete` is false if the budget left part of it unmeasured.

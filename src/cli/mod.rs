@@ -1,34 +1,52 @@
 //! The command line: arguments, and one file a command.
 
 mod ask;
+mod calibrate;
+mod completions;
 mod context;
 mod delegate;
-pub mod experiment;
+mod experiment;
 mod hook;
 mod interrupt;
 mod launch;
 mod list;
 mod patterns;
+mod recall;
 mod route;
 mod scan;
 mod serve;
+mod speed;
 mod stats;
 mod stop;
 mod tools;
 mod transform;
 mod trim;
 mod verify;
+mod window;
 
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::error::ErrorKind;
+use clap::parser::ValueSource;
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
+use crate::backend::Error;
+use crate::store::Hinted;
 pub use context::Context;
 
+const USAGE: &str = "dsh-bench                    list the servers and their models
+       dsh-bench MODEL [OPTIONS]    calibrate a model and print its route
+       dsh-bench COMMAND [OPTIONS]";
+
 #[derive(Parser)]
-#[command(version, about)]
+#[command(version, about, override_usage = USAGE)]
 struct Cli {
+    #[command(flatten)]
+    calibrate: calibrate::Args,
+    /// Whatever follows a mistyped command, so that the error can name the right one.
+    #[arg(hide = true)]
+    stray: Vec<String>,
     #[command(subcommand)]
     command: Option<Command>,
     #[command(flatten)]
@@ -53,6 +71,12 @@ macro_rules! commands {
 }
 
 commands! {
+    /// Measure the context window: native, in force, overflow and usable length
+    Window => window,
+    /// Measure prefill, decode and time to first token, by prompt length and concurrency
+    Speed => speed,
+    /// Measure classification recall by chunk size and answer shape
+    Recall => recall,
     /// Test tool calls on scenarios or BFCL files, and whether trimming hurts them
     Tools => tools,
     /// Print the YAML that points DSH at a model
@@ -79,10 +103,12 @@ commands! {
     Hook => hook,
     /// Show the totals of delegated work
     Stats => stats,
+    /// Print a shell's completion script
+    Completions => completions,
 }
 
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = parse();
     let json = cli.global.json;
     let workers = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(4));
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build();
@@ -99,6 +125,60 @@ async fn run(cli: Cli) -> Result<ExitCode> {
     let context = Context::new(cli.global)?;
     match cli.command {
         Some(command) => command.run(&context).await,
-        None => list::run(&context).await,
+        None if cli.calibrate.flags.model.is_none() => list::run(&context).await,
+        None => {
+            let meant = cli.calibrate.flags.model.as_deref().and_then(similar_command);
+            let outcome = Box::pin(calibrate::run(cli.calibrate, &context)).await;
+            let has_no_model = |error: &anyhow::Error| {
+                matches!(error.downcast_ref(), Some(Error::UnknownModel { .. } | Error::Unreachable { .. }))
+                    || error.is::<Hinted>()
+            };
+            match (outcome, meant) {
+                (Err(error), Some(command)) if has_no_model(&error) => {
+                    Err(context::usage(format!("{error:#}\nhint: did you mean `dsh-bench {command}`?")))
+                }
+                (outcome, _) => outcome,
+            }
+        }
     }
+}
+
+/// Any first word may be a model, so clap can't tell a mistyped command by itself.
+fn parse() -> Cli {
+    let refuse =
+        |message: String| -> ! { Cli::command().error(ErrorKind::InvalidSubcommand, message).exit() };
+    let matches = Cli::command().try_get_matches().unwrap_or_else(|error| {
+        let first = std::env::args_os().nth(1).and_then(|word| word.into_string().ok()).unwrap_or_default();
+        match similar_command(&first).filter(|_| error.kind() == ErrorKind::UnknownArgument) {
+            Some(command) => refuse(format!("there is no command `{first}`; did you mean `{command}`?")),
+            None => error.exit(),
+        }
+    });
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let model = cli.calibrate.flags.model.as_deref();
+    if let Some(first) = model.filter(|_| !cli.stray.is_empty() || cli.command.is_some()) {
+        let next = similar_command(first)
+            .map_or("a command comes first, and its model after it".into(), |command| {
+                format!("did you mean `{command}`?")
+            });
+        refuse(format!("there is no command `{first}`; {next}"));
+    }
+    let is_typed = |flag: &&str| matches.value_source(flag) == Some(ValueSource::CommandLine);
+    if let Some(flag) = ["budget", "seed", "context", "provider", "strategy"]
+        .into_iter()
+        .find(is_typed)
+        .filter(|_| model.is_none())
+    {
+        refuse(format!("`--{flag}` goes with a model, or after a command"));
+    }
+    cli
+}
+
+fn similar_command(word: &str) -> Option<String> {
+    let commands = Cli::command();
+    let distances = commands
+        .get_subcommands()
+        .map(|command| (strsim::damerau_levenshtein(word, command.get_name()), command.get_name()));
+    let (distance, name) = distances.min()?;
+    (1..=1 + name.len() / 6).contains(&distance).then(|| name.into())
 }

@@ -24,7 +24,7 @@ pub struct Args {
     #[arg(long)]
     default: bool,
     /// The provider's name in DSH [default: local-proxy, or local-ollama and the like]
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", value_parser = super::calibrate::provider_name)]
     provider: Option<String>,
     /// Add the route to this cordis.patch.yml, keeping every line in it
     #[arg(long, value_name = "PATCH_FILE")]

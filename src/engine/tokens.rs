@@ -43,10 +43,25 @@ impl Mix {
 }
 
 impl Estimator {
+    /// The same rates for texts that came out `factor` times as long as estimated.
+    pub fn scaled(self, factor: f64) -> Self {
+        let CharsPerToken { english, chinese, symbols } = self.0;
+        Self(CharsPerToken {
+            english: english / factor,
+            chinese: chinese / factor,
+            symbols: symbols / factor,
+        })
+    }
+
     pub fn count(&self, text: &str) -> u32 {
+        self.size(text).ceil() as u32
+    }
+
+    /// Not rounded, for sums over many short texts.
+    pub fn size(&self, text: &str) -> f64 {
         let (mix, rate) = (Mix::of(text), self.0);
         let tokens = mix.english as f64 / rate.english + mix.chinese as f64 / rate.chinese;
-        (tokens + mix.symbols as f64 / rate.symbols).ceil() as u32
+        tokens + mix.symbols as f64 / rate.symbols
     }
 
     pub fn message(&self, message: &Message) -> u32 {

@@ -1,10 +1,17 @@
 //! The experiments, and the calibration that orders them.
 
+pub mod calibration;
 pub mod compare;
+pub mod corpus;
+pub mod kinds;
 pub mod lab;
+pub mod recall;
+pub mod speed;
 pub mod stats;
 pub mod tools;
+pub mod verdict;
 pub mod verify;
+pub mod window;
 
 use crate::backend::ModelFacts;
 use crate::engine::session::Session;

@@ -1,7 +1,9 @@
 //! Views of the result types: tables, progress, plots and pages.
 
+pub mod calibration;
 pub mod delegate;
 pub mod doctor;
+pub mod experiments;
 pub mod launch;
 pub mod listing;
 pub mod page;

@@ -174,7 +174,7 @@ impl Profile {
     fn window_change(&self, home: &Home, backend: &Backend, model: &ModelFacts) -> Option<String> {
         let now = model.configured_context.or(model.loaded_context)?;
         let then = self.evidence.window.as_ref().and_then(|w| w.in_force).or(self.capacity.context_window)?;
-        let claimed = self.evidence.other.get("claimedWindow").is_some_and(|claimed| *claimed == now);
+        let claimed = self.evidence.window.as_ref().is_some_and(|window| window.claimed == Some(now));
         let set_by_us = || {
             backend.kind() == Kind::Ollama
                 && (Some(now) == self.capacity.context_window

@@ -164,6 +164,8 @@ pub struct WindowFacts {
     pub confirmed: bool,
     /// The longest prompt that was read whole, where the search ended before it found the limit.
     pub at_least: Option<u32>,
+    /// The window that the server reports, where probes showed another.
+    pub claimed: Option<u32>,
     pub chars_per_token: Option<CharsPerToken>,
 }
 
@@ -237,6 +239,26 @@ impl Profile {
 
     pub fn rating(&self, kind: &str) -> Rating {
         self.evidence.kinds.get(kind).copied().unwrap_or(Rating::Untested)
+    }
+
+    /// Takes over from the profile that this one replaces what a calibration doesn't measure: the user's notes,
+    /// unknown keys and, while they still hold, the results of the other experiments.
+    pub fn inherit(&mut self, earlier: Self, still_holds: bool) {
+        if !earlier.notes.is_null() {
+            self.notes = earlier.notes;
+        }
+        (self.other, self.env.other) = (earlier.other, earlier.env.other);
+        (self.capacity.other, self.evidence.other) = (earlier.capacity.other, earlier.evidence.other);
+        if !still_holds || self.capacity.context_window != earlier.capacity.context_window {
+            return;
+        }
+        self.capacity.concurrency = earlier.capacity.concurrency;
+        if let Some((now, then)) = self.evidence.window.as_mut().zip(earlier.evidence.window) {
+            now.usable = then.usable;
+        }
+        if let Some((now, then)) = self.evidence.tools.as_mut().zip(earlier.evidence.tools) {
+            now.best_preset = then.best_preset;
+        }
     }
 
     /// Whether dsh-bench measured this, and not TokenSavior.

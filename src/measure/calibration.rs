@@ -1,0 +1,314 @@
+//! The calibration: the experiments in order, on one budget, into one profile.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use serde::Serialize;
+use tokio_util::sync::CancellationToken;
+
+use super::lab::{Lab, Progress, in_budget};
+use super::{kinds, recall, speed, tools, verdict, window};
+use crate::dsh::route::{self, Route};
+use crate::engine::delegate::Bite;
+use crate::engine::llm::{Budget, Llm, Pace, Usage};
+use crate::engine::routing;
+use crate::engine::session::{Choice, Session};
+use crate::launch::memory::Memory;
+use crate::store::calibration::{self, AppetitePoint, Env, Profile, Rating, Shape, Strategy, Verdict};
+use crate::store::config::Config;
+use crate::store::identity::{Identity, machine_hash};
+use crate::store::runs::Run;
+use crate::store::{Home, hinted, windows};
+
+pub const DEFAULT_BUDGET: Duration = Duration::from_secs(300);
+/// The caps of a default run, less a reserve for a request that costs more than its estimate.
+const PROMPT_TOKENS: f64 = 57_000.0;
+const OUTPUT_TOKENS: f64 = 7_900.0;
+/// What TokenSavior accepts.
+const MAX_CHARS: std::ops::RangeInclusive<usize> = 5_000..=400_000;
+const MAX_ROWS: usize = 12;
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub budget: Duration,
+    pub seed: u64,
+    /// The first half of the profile's key. By default `local-ollama` and the like.
+    pub provider: Option<String>,
+    /// Measure the window and chunk size that hold for TokenSavior itself.
+    pub table: bool,
+    /// Cancelling it ends the calibration with what was measured.
+    pub stop: CancellationToken,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { budget: DEFAULT_BUDGET, seed: 1, provider: None, table: false, stop: CancellationToken::new() }
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Calibration {
+    pub key: String,
+    pub verdict: Verdict,
+    #[serde(serialize_with = "as_stored")]
+    pub profile: Profile,
+    /// The recommended route, through the proxy.
+    pub route: String,
+    /// The route straight to the backend, where its window is known.
+    pub direct_route: Option<String>,
+    /// What stands in the way of the direct route.
+    pub warnings: Vec<String>,
+    pub usage: Usage,
+    /// False if an earlier, fuller profile was left in place.
+    pub stored: bool,
+}
+
+fn as_stored<S: serde::Serializer>(profile: &Profile, serializer: S) -> Result<S::Ok, S::Error> {
+    profile.to_stored().serialize(serializer)
+}
+
+/// Measures the chosen model and stores its profile. What was measured is stored even if the backend then fails.
+pub async fn calibrate(
+    home: &Home,
+    config: &Config,
+    choice: &Choice,
+    options: &Options,
+    progress: Progress<'_>,
+) -> Result<Calibration> {
+    let (backend, model) = choice.locate(config).await?;
+    super::refuse_cloud(&model)?;
+    home.check_writable()?;
+    let mut session = Session::unloaded(home, backend.clone(), model.clone()).await?;
+    progress("Window: identifying the model");
+    let hashing = Identity::in_full(home, backend.endpoint(), &model);
+    session.identity = options.stop.run_until_cancelled(hashing).await.unwrap_or(session.identity);
+
+    let depth = (options.budget.as_secs_f64() / DEFAULT_BUDGET.as_secs_f64()).max(1.0);
+    let [prompt_tokens, output_tokens] = [PROMPT_TOKENS, OUTPUT_TOKENS].map(|cap| (cap * depth) as u64);
+    // An earlier profile's rates must not leak into this one.
+    let mut llm = Llm::new(backend.clone(), model, session.llm.window);
+    llm.stop = options.stop.clone();
+    let llm = llm.within(Budget { time: options.budget, prompt_tokens, output_tokens });
+    let settings = serde_json::json!({"budgetSeconds": options.budget.as_secs(), "table": options.table});
+    let mut profile = blank_profile(&session);
+    let unsaved = Run::default();
+    let mut lab = Lab { llm, run: &unsaved, seed: options.seed, progress };
+
+    let asked = choice.context.or(config.context);
+    let mut outcome = in_budget(measure_window(&mut lab, asked, options.table, &mut profile).await);
+    session.llm.window = lab.llm.window;
+    let run = Run::start(home, super::header("calibration", &session, options.seed, settings))?;
+    let mut lab = Lab { run: &run, ..lab };
+    if let Ok(Some(())) = outcome {
+        windows::remember(
+            home,
+            backend.endpoint(),
+            &lab.llm.facts,
+            lab.llm.window,
+            asked.is_none() && !options.table,
+        );
+        outcome = in_budget(measure_skills(&mut lab, options.table, depth, &mut profile).await);
+    }
+    let stopped = options.stop.is_cancelled().then(|| "interrupted".to_owned());
+    profile.evidence.interrupted = outcome.as_ref().err().map(|error| format!("{error:#}")).or(stopped);
+    let (verdict, reasons) = verdict::judge(&profile);
+    (profile.evidence.verdict, profile.evidence.reasons) = (Some(verdict), reasons);
+
+    let key = key_for(home, &session, options)?;
+    let stored = steps_in(&profile) > 0 && store(home, &key, &mut profile, session.profile.is_some())?;
+    let in_force = profile.evidence.window.as_ref().and_then(|facts| facts.in_force.or(facts.at_least));
+    let mut routes = (
+        routing::proxied(config, &lab.llm.facts),
+        in_force.map(|size| Route::direct(&backend, &lab.llm.facts, size)),
+    );
+    if let Some(name) = &options.provider {
+        std::iter::once(&mut routes.0).chain(&mut routes.1).for_each(|route| route.provider = name.clone());
+    }
+    let result = Calibration {
+        key,
+        verdict,
+        profile,
+        route: routes.0.to_yaml(false),
+        direct_route: routes.1.as_ref().map(|route| route.to_yaml(false)),
+        warnings: routes.1.map(|route| route.warnings).unwrap_or_default(),
+        usage: lab.llm.usage(),
+        stored,
+    };
+    run.finish(&result, true)?;
+    match outcome {
+        Err(error) if stored => {
+            Err(error.context("the calibration stopped early, and what it measured is saved"))
+        }
+        Err(error) => Err(error),
+        Ok(_) if lab.llm.usage().output_tokens == 0 && !options.stop.is_cancelled() => Err(hinted(
+            "the server answered no request within the budget",
+            "look in its log to see whether it has stalled, or allow more with `--budget`",
+        )),
+        Ok(_) => Ok(result),
+    }
+}
+
+fn blank_profile(session: &Session) -> Profile {
+    let backend = &session.llm.backend;
+    let version = backend.version().map(str::to_owned);
+    // This machine's GPU says nothing about a server elsewhere.
+    let gpus = if backend.endpoint().is_loopback() { Memory::read().gpus } else { Vec::new() };
+    let vram: Option<u64> = gpus.iter().filter_map(|gpu| gpu.total_bytes).reduce(|a, b| a + b);
+    let mut profile = Profile {
+        calibrated_at: format!("{:.0}", jiff::Timestamp::now()),
+        calibrated_by: concat!("dsh-bench ", env!("CARGO_PKG_VERSION")).into(),
+        env: Env {
+            endpoint: Some(backend.endpoint().to_string()),
+            backend: Some(backend.kind()),
+            ollama_version: version.clone().filter(|_| backend.kind() == crate::backend::Kind::Ollama),
+            backend_version: version,
+            gpu: gpus.iter().find_map(|gpu| gpu.name.clone()),
+            vram_gb: vram.map(|bytes| (bytes as f64 / f64::from(1 << 30)).round()),
+            machine_hash: Some(machine_hash()),
+            model_digest: session.identity.digest.clone(),
+            digest_source: session.identity.source,
+            fingerprint: session.identity.fingerprint.clone(),
+            ..Default::default()
+        },
+        notes: "".into(),
+        ..Default::default()
+    };
+    profile.evidence.kinds = kinds::KINDS.map(|kind| (kind.into(), Rating::Untested)).into();
+    profile
+}
+
+async fn measure_window(
+    lab: &mut Lab<'_>,
+    asked: Option<u32>,
+    table: bool,
+    profile: &mut Profile,
+) -> Result<()> {
+    window::load_plain(lab).await?;
+    let claimed = lab.llm.facts.loaded_context;
+    let mut facts = window::facts(lab, 0.12).await?;
+    facts.claimed = claimed.filter(|&claimed| facts.in_force != Some(claimed));
+    // TokenSavior calls the OpenAI route, which can't change the window.
+    let asked = if table { [asked, facts.in_force].into_iter().flatten().min() } else { asked };
+    let working = window::settle(lab, &facts, asked).await?;
+    // Half of the window, at the density of log lines, leaves room for the prompt and the answer.
+    let chars_per_token = facts.chars_per_token.map(|rate| 1.0 / (0.75 / rate.english + 0.25 / rate.symbols));
+    let max_chars =
+        working.zip(chars_per_token).map(|(size, rate)| (f64::from(size) / 2.0 * rate) as usize / 100 * 100);
+    profile.capacity.max_chars = max_chars.map(|chars| chars.clamp(*MAX_CHARS.start(), *MAX_CHARS.end()));
+    profile.capacity.context_window = working;
+    profile.evidence.window = Some(facts);
+    Ok(())
+}
+
+/// Each step gets a share of what the ones before it left.
+async fn measure_skills(lab: &mut Lab<'_>, table: bool, depth: f64, profile: &mut Profile) -> Result<()> {
+    let Profile { capacity, evidence, .. } = profile;
+    evidence.speed = speed::quick(&lab.share(0.12), depth).await?;
+    evidence.throughput_tok_per_sec =
+        evidence.speed.as_ref().and_then(|s| s.decode_tok_per_sec).map(|rate| rate.value);
+    lab.llm.pace = evidence.speed.as_ref().and_then(Pace::of);
+
+    evidence.tools = tools::probe(&lab.share(0.22)).await?.facts();
+
+    // Recall is short of output tokens on a fast machine, and the kinds of time on a slow one.
+    let left = lab.llm.remaining();
+    let budget = Budget {
+        time: left.time.mul_f64(0.38),
+        output_tokens: left.share(0.66).output_tokens,
+        ..left.share(0.55)
+    };
+    let mut found = recall::Found::default();
+    let outcome =
+        recall::find(&Lab { llm: lab.llm.within(budget), ..lab.clone() }, table, depth, &mut found).await;
+    evidence.appetite_probe = found.points.iter().map(appetite_point).collect();
+    let mut bite = Bite { lines: 1, shape: Shape::Echoed };
+    if let Some((point, recall)) = found.chosen.and_then(|point| Some((point.clone(), point.recall?))) {
+        (capacity.chunk_lines, capacity.strategy, capacity.max_rows) =
+            (Some(point.lines), Some(point.strategy), Some(MAX_ROWS));
+        let (rare_causes, provisional, reached_target) =
+            (point.rare_causes, point.provisional, found.reached_target);
+        evidence.bite = Some(calibration::Bite { recall, rare_causes, reached_target, provisional });
+        bite = Bite { lines: point.lines, shape: point.strategy.shape().unwrap_or(Shape::Echoed) };
+    }
+    outcome?;
+
+    let mut scores = kinds::Scores::default();
+    let outcome = kinds::measure(lab, bite, depth, &mut scores).await;
+    for kind in kinds::KINDS {
+        evidence.kinds.insert(kind.into(), scores.rating(kind));
+        evidence.kind_scores.extend(scores.score(kind).map(|score| (kind.into(), score)));
+    }
+    outcome
+}
+
+fn appetite_point(point: &recall::Point) -> AppetitePoint {
+    AppetitePoint {
+        lines: point.lines,
+        recall: point.recall.map(|recall| recall.value),
+        strategy: Some(point.strategy),
+        interval: point.recall,
+        rare_causes: point.rare_causes,
+        provisional: Some(point.provisional),
+        ..Default::default()
+    }
+}
+
+/// A model keeps its key, and never takes one that holds another server's profile, or one of the other engine.
+fn key_for(home: &Home, session: &Session, options: &Options) -> Result<String> {
+    let (backend, model) = (&session.llm.backend, &session.llm.facts.id);
+    if let Some(provider) = &options.provider {
+        return Ok(calibration::key(provider, model));
+    }
+    let stored = calibration::Calibrations::load(home)?.0;
+    let is_for_the_plugin =
+        |profile: &Profile| !profile.is_ours() || profile.capacity.strategy == Some(Strategy::Table);
+    let is_same = |profile: &Profile| {
+        profile.endpoint().as_ref() == Some(backend.endpoint()) && is_for_the_plugin(profile) == options.table
+    };
+    let earlier =
+        stored.iter().find(|(key, profile)| key.ends_with(&format!("::{model}")) && is_same(profile));
+    let provider = route::default_provider(backend.kind());
+    let numbered = (2..).map(|number| format!("{provider}-{number}"));
+    let mut keys =
+        std::iter::once(provider.clone()).chain(numbered).map(|name| calibration::key(&name, model));
+    Ok(earlier
+        .map(|(key, _)| key.clone())
+        .or_else(|| keys.find(|key| !stored.contains_key(key)))
+        .expect("there are keys enough"))
+}
+
+fn steps_in(profile: &Profile) -> usize {
+    let evidence = &profile.evidence;
+    let steps = [
+        evidence.window.is_some(),
+        evidence.speed.is_some(),
+        evidence.tools.is_some(),
+        !evidence.appetite_probe.is_empty(),
+    ];
+    steps
+        .into_iter()
+        .chain(evidence.kinds.values().map(|rating| *rating != Rating::Untested))
+        .filter(|&done| done)
+        .count()
+}
+
+/// Returns false if the stored profile is fuller and stays: always after a run that stopped early, and after a
+/// whole one while it is fresh and the new one reached no verdict.
+fn store(home: &Home, key: &str, profile: &mut Profile, earlier_is_fresh: bool) -> Result<bool> {
+    let mut stored = false;
+    calibration::update(home, key, |earlier| {
+        if let Some(earlier) = earlier {
+            let is_partial = profile.evidence.interrupted.is_some()
+                || (earlier_is_fresh && profile.evidence.verdict == Some(Verdict::Unknown));
+            let was_whole = earlier.evidence.interrupted.is_none() && profile.evidence.interrupted.is_some();
+            if is_partial && steps_in(&earlier) + usize::from(was_whole) > steps_in(profile) {
+                return None;
+            }
+            profile.inherit(earlier, earlier_is_fresh);
+        }
+        stored = true;
+        Some(profile.clone())
+    })?;
+    Ok(stored)
+}
