@@ -68,6 +68,16 @@ fn as_stored<S: serde::Serializer>(profile: &Profile, serializer: S) -> Result<S
     profile.to_stored().serialize(serializer)
 }
 
+/// How many times the default's tokens and evidence a budget buys.
+fn depth(time: Duration) -> f64 {
+    time.div_duration_f64(DEFAULT_BUDGET).max(1.0)
+}
+
+pub fn caps(time: Duration) -> Budget {
+    let [prompt_tokens, output_tokens] = [PROMPT_TOKENS, OUTPUT_TOKENS].map(|cap| (cap * depth(time)) as u64);
+    Budget { time, prompt_tokens, output_tokens }
+}
+
 /// Measures the chosen model and stores its profile. What was measured is stored even if the backend then fails.
 pub async fn calibrate(
     home: &Home,
@@ -84,12 +94,10 @@ pub async fn calibrate(
     let hashing = Identity::in_full(home, backend.endpoint(), &model);
     session.identity = options.stop.run_until_cancelled(hashing).await.unwrap_or(session.identity);
 
-    let depth = (options.budget.as_secs_f64() / DEFAULT_BUDGET.as_secs_f64()).max(1.0);
-    let [prompt_tokens, output_tokens] = [PROMPT_TOKENS, OUTPUT_TOKENS].map(|cap| (cap * depth) as u64);
     // An earlier profile's rates must not leak into this one.
     let mut llm = Llm::new(backend.clone(), model, session.llm.window);
     llm.stop = options.stop.clone();
-    let llm = llm.within(Budget { time: options.budget, prompt_tokens, output_tokens });
+    let llm = llm.within(caps(options.budget));
     let settings = serde_json::json!({"budgetSeconds": options.budget.as_secs(), "table": options.table});
     let mut profile = blank_profile(&session);
     let unsaved = Run::default();
@@ -108,15 +116,19 @@ pub async fn calibrate(
             lab.llm.window,
             asked.is_none() && !options.table,
         );
-        outcome = in_budget(measure_skills(&mut lab, options.table, depth, &mut profile).await);
+        outcome =
+            in_budget(measure_skills(&mut lab, options.table, depth(options.budget), &mut profile).await);
     }
     let stopped = options.stop.is_cancelled().then(|| "interrupted".to_owned());
     profile.evidence.interrupted = outcome.as_ref().err().map(|error| format!("{error:#}")).or(stopped);
     let (verdict, reasons) = verdict::judge(&profile);
     (profile.evidence.verdict, profile.evidence.reasons) = (Some(verdict), reasons);
 
+    // Runs side by side must not pick the same free key.
+    let choosing = crate::store::atomic::lock(&home.join("cache/keys"))?;
     let key = key_for(home, &session, options)?;
     let stored = steps_in(&profile) > 0 && store(home, &key, &mut profile, session.profile.is_some())?;
+    drop(choosing);
     let in_force = profile.evidence.window.as_ref().and_then(|facts| facts.in_force.or(facts.at_least));
     let mut routes = (
         routing::proxied(config, &lab.llm.facts),
@@ -211,16 +223,8 @@ async fn measure_skills(lab: &mut Lab<'_>, table: bool, depth: f64, profile: &mu
 
     evidence.tools = tools::probe(&lab.share(0.22)).await?.facts();
 
-    // Recall is short of output tokens on a fast machine, and the kinds of time on a slow one.
-    let left = lab.llm.remaining();
-    let budget = Budget {
-        time: left.time.mul_f64(0.38),
-        output_tokens: left.share(0.66).output_tokens,
-        ..left.share(0.55)
-    };
     let mut found = recall::Found::default();
-    let outcome =
-        recall::find(&Lab { llm: lab.llm.within(budget), ..lab.clone() }, table, depth, &mut found).await;
+    let outcome = recall::find(lab, table, depth, &mut found).await;
     evidence.appetite_probe = found.points.iter().map(appetite_point).collect();
     let mut bite = Bite { lines: 1, shape: Shape::Echoed };
     if let Some((point, recall)) = found.chosen.and_then(|point| Some((point.clone(), point.recall?))) {

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::{Arm, FEWEST_CHUNKS, FEWEST_LINES, Point};
-use crate::engine::llm::Llm;
+use crate::engine::llm::{Budget, Llm, Usage};
 use crate::measure::corpus::Log;
 use crate::measure::lab::{Lab, in_budget};
 use crate::store::calibration::Strategy::{self, Echoed, Numbered, Table};
@@ -50,6 +50,14 @@ struct Search {
 
 /// `found` holds what was measured even if the backend then fails. With `table`, it searches TokenSavior's way.
 pub async fn find(lab: &Lab<'_>, table: bool, depth: f64, found: &mut Found) -> Result<()> {
+    // The kinds come after this. They are short of time on a slow machine, and this of tokens on a fast one.
+    let left = lab.llm.remaining();
+    let budget = Budget {
+        time: left.share(0.38).time,
+        output_tokens: left.share(0.66).output_tokens,
+        ..left.share(0.55)
+    };
+    let lab = &Lab { llm: lab.llm.within(budget), ..lab.clone() };
     let logs = Log::built_in();
     let strategies: &[_] = if table { &[Table] } else { &[Numbered, Echoed] };
     let arms =
@@ -177,7 +185,7 @@ impl Search {
             .arms
             .iter()
             .filter(|peer| peer.strategy == arm.strategy && (peer.size == 1) == (arm.size == 1));
-        let (mut spent, mut lines) = (crate::engine::llm::Usage::default(), 0);
+        let (mut spent, mut lines) = (Usage::default(), 0);
         for chunk in peers.flat_map(|peer| &peer.chunks) {
             spent += chunk.usage;
             lines += chunk.lines;

@@ -1,0 +1,83 @@
+//! Verdicts, ratings and the budget.
+
+use serde_json::json;
+
+use super::{calibrated, mind};
+use crate::sim::{Answer, Flavour, MODEL, Sim};
+use crate::support::Bench;
+
+#[test]
+fn a_model_that_knows_the_answers_can_drive_dsh_on_every_backend_within_the_caps() {
+    for flavour in Flavour::ALL {
+        let sim = Sim::of(flavour).window(16384).without_prefix_cache().respond(mind::perfect()).start();
+        let result = calibrated(&sim);
+        let evidence = &result["profile"]["evidence"];
+        assert_eq!(result["verdict"], "agent", "{flavour:?}: {evidence:#}");
+        assert_eq!(
+            evidence["kinds"],
+            json!({"classify": "ok", "qa": "ok", "extract": "ok", "summary": "ok", "code": "ok"}),
+            "{flavour:?}: {}",
+            evidence["kindScores"]
+        );
+        assert!(
+            result["profile"]["capacity"]["chunkLines"].as_u64() >= Some(120),
+            "{flavour:?}: {evidence:#}"
+        );
+        let read: usize = sim.chats().iter().map(|chat| chat.prompt_tokens).sum();
+        assert!(
+            read <= 60_000 && result["usage"]["outputTokens"].as_u64() <= Some(8000),
+            "{read} {}",
+            result["usage"]
+        );
+        assert_eq!(result["usage"]["promptTokens"], read);
+    }
+}
+
+#[test]
+fn a_model_that_babbles_is_unfit() {
+    for babble in [
+        |_: &_| Answer::text("the of and to a in that"),
+        Answer::plausible,
+        |_: &_| Answer::endless(),
+        |_: &_| Answer::text(""),
+    ] {
+        let result = calibrated(&Sim::ollama().respond(babble).start());
+        assert_eq!(result["verdict"], "unfit", "{:#}", result["profile"]["evidence"]);
+        assert!(result["usage"]["outputTokens"].as_u64() <= Some(8000));
+    }
+}
+
+#[test]
+fn without_tools_or_room_a_good_model_is_for_delegated_work() {
+    let sim = Sim::ollama().without_tools().respond(mind::perfect()).start();
+    Bench::new(&sim).run([MODEL]).ok().prints("fit for delegated work only").prints("tools-refused");
+    let sim = Sim::llama().window(4096).respond(mind::perfect()).start();
+    Bench::new(&sim).run([MODEL]).ok().prints("fit for delegated work only").prints("too small for an agent");
+}
+
+#[test]
+fn what_the_budget_did_not_reach_is_not_written() {
+    let sim = Sim::llama().speed(2000.0, 3.0).respond(mind::perfect()).start();
+    let result = Bench::new(&sim).json([MODEL, "--budget", "2s"]);
+    let profile = &result["profile"];
+    assert_eq!(result["verdict"], "unknown");
+    assert_eq!(profile["evidence"]["window"]["inForce"], 4096);
+    assert_eq!(profile["evidence"]["kinds"]["qa"], "untested");
+    assert!(
+        profile["capacity"].get("chunkLines").is_none()
+            && profile["evidence"].get("throughputTokPerSec").is_none()
+    );
+}
+
+#[test]
+fn a_larger_budget_narrows_the_interval() {
+    let width = |budget| {
+        let sim = Sim::ollama()
+            .respond(mind::with_recall(3, |lines, _| if lines <= 30 { 0.98 } else { 0.5 }))
+            .start();
+        let recall =
+            &Bench::new(&sim).json([MODEL, "--budget", budget])["profile"]["evidence"]["bite"]["recall"];
+        recall["high"].as_f64().unwrap() - recall["low"].as_f64().unwrap()
+    };
+    assert!(width("20m") < width("5m") * 0.7);
+}

@@ -1,0 +1,97 @@
+//! The window in force, the working window and the usable length.
+
+use serde_json::{Value, json};
+
+use super::{calibrated, mind};
+use crate::sim::{Answer, Builder, Flavour, MODEL, Overflow, Sim};
+use crate::support::Bench;
+
+fn facts(sim: Builder) -> Value {
+    let window = &calibrated(&sim.respond(mind::perfect()).start())["profile"]["evidence"]["window"];
+    json!([window["inForce"], window["overflow"]])
+}
+
+#[test]
+fn ollamas_default_is_found_under_the_models_own_however_it_cuts() {
+    for overflow in [Overflow::CutToWindow, Overflow::CutToHalf, Overflow::DropThenError] {
+        assert_eq!(facts(Sim::ollama().native(8192).overflow(overflow)), json!([4096, "silent"]));
+    }
+}
+
+#[test]
+fn a_refusal_is_an_error_on_every_other_backend() {
+    for flavour in &Flavour::ALL[1..] {
+        assert_eq!(facts(Sim::of(*flavour).window(6000)), json!([6000, "error"]), "{flavour:?}");
+    }
+    assert_eq!(
+        facts(Sim::lm_studio().loaded(false).overflow(Overflow::ErrorUnder200)),
+        json!([4096, "error"])
+    );
+    assert_eq!(facts(Sim::lm_studio().overflow(Overflow::EmptyStream)), json!([4096, "silent"]));
+}
+
+#[test]
+fn a_window_that_nobody_tells_is_searched_for() {
+    for window in [2048, 3000, 8192] {
+        for overflow in [Overflow::CutToWindow, Overflow::CutToHalf] {
+            assert_eq!(facts(Sim::openai().window(window).overflow(overflow)), json!([window, "silent"]));
+        }
+    }
+    assert_eq!(facts(Sim::openai().without_usage().overflow(Overflow::CutToWindow)), json!([4096, "silent"]));
+}
+
+#[test]
+fn a_claim_that_a_probe_refutes_is_not_believed() {
+    let claim = json!({"data": [{"id": MODEL, "max_model_len": 8192}]});
+    let sim = Sim::openai().window(2048).overflow(Overflow::CutToHalf).route("/v1/models", 200, claim);
+    assert_eq!(facts(sim), json!([2048, "silent"]));
+}
+
+#[test]
+fn the_working_window_is_the_largest_that_stays_on_the_gpu_and_is_the_only_one_used() {
+    for (sim, working) in [
+        (Sim::ollama().native(131_072), 32768),
+        (Sim::ollama().native(8192), 8192),
+        (Sim::ollama().gpu_context(20_000), 16384),
+        (Sim::ollama().gpu_context(4096), 4096),
+        (Sim::ollama().native(131_072).window(65536), 65536),
+    ] {
+        let sim = sim.start();
+        assert_eq!(calibrated(&sim)["profile"]["capacity"]["contextWindow"], working);
+        assert!(
+            sim.chats().iter().filter(|chat| chat.native).all(|chat| chat.window == working && !chat.cut)
+        );
+    }
+    let sim = Sim::ollama().start();
+    let result = Bench::new(&sim).json([MODEL, "--context", "6000"]);
+    assert_eq!(result["profile"]["capacity"]["contextWindow"], 6000);
+}
+
+#[test]
+fn characters_per_token_are_measured_for_both_languages() {
+    for flavour in [Flavour::Ollama, Flavour::Llama] {
+        let rates = &calibrated(&Sim::of(flavour).chars_per_token(3).start())["profile"]["evidence"]["window"]
+            ["charsPerToken"];
+        let is_near = |name: &str, truth: f64| (rates[name].as_f64().unwrap() / truth - 1.0).abs() < 0.05;
+        assert!(is_near("english", 3.0) && is_near("chinese", 1.0), "{rates}");
+    }
+}
+
+#[test]
+fn the_usable_length_ends_where_facts_are_first_lost() {
+    let knows = mind::perfect();
+    let forgetful = move |chat: &crate::sim::Chat| match chat.prompt_tokens {
+        3500..5000 => Answer::text("No idea."),
+        _ => knows(chat),
+    };
+    let sim = Sim::llama().window(16384).respond(forgetful).start();
+    let report = Bench::new(&sim).json(["window", MODEL]);
+    assert_eq!(
+        json!([report["native"], report["inForce"], report["overflow"]]),
+        json!([32768, 16384, "error"])
+    );
+    assert!((2800..3500).contains(&report["usable"].as_u64().unwrap()), "{report}");
+
+    let sim = Sim::llama().window(4096).respond(mind::perfect()).start();
+    assert!((3700..4096).contains(&Bench::new(&sim).json(["window", MODEL])["usable"].as_u64().unwrap()));
+}
