@@ -26,8 +26,12 @@ def score(events: Sequence[str], patterns: Sequence[int]) -> list[float]:
     for event, pattern in zip(events, patterns, strict=True):
         members[pattern][event] += 1
     sizes = Counter(events)
-    commonest = [(*found.most_common(1)[0], found.total()) for found in members.values()]
-    exact = sum(count for event, count, total in commonest if count == total == sizes[event])
+    commonest = [
+        (*found.most_common(1)[0], found.total()) for found in members.values()
+    ]
+    exact = sum(
+        count for event, count, total in commonest if count == total == sizes[event]
+    )
     return [
         sum(count for _, count, _ in commonest) / len(events),
         len({event for event, _, _ in commonest}) / len(sizes),
@@ -37,7 +41,9 @@ def score(events: Sequence[str], patterns: Sequence[int]) -> list[float]:
 
 
 def run(binary: Path, log: Path, option: str) -> bytes:
-    return subprocess.run([binary, "patterns", log, option], check=True, capture_output=True).stdout
+    return subprocess.run(
+        [binary, "patterns", log, option], check=True, capture_output=True
+    ).stdout
 
 
 def ours(binary: Path, log: Path) -> list[int]:
@@ -46,7 +52,9 @@ def ours(binary: Path, log: Path) -> list[int]:
 
 def drain3(log: Path) -> list[int]:
     """Drain3 with its default settings."""
-    config = importlib.import_module("drain3.template_miner_config").TemplateMinerConfig()
+    config = importlib.import_module(
+        "drain3.template_miner_config"
+    ).TemplateMinerConfig()
     miner = importlib.import_module("drain3").TemplateMiner(config=config)
     with log.open(encoding="utf-8", errors="replace", newline="\n") as lines:
         return [miner.add_log_message(line.rstrip())["cluster_id"] for line in lines]
@@ -71,14 +79,20 @@ def speeds(binary: Path, log: Path, megabytes: int) -> list[float]:
 
 def print_row(name: str, tool: str, figures: Sequence[float]) -> None:
     *quality, speed = figures
-    print(f"| {name} | {tool} |", *(f"{figure:.3f} |" for figure in quality), f"{speed:.0f} |")
+    print(
+        f"| {name} | {tool} |",
+        *(f"{figure:.3f} |" for figure in quality),
+        f"{speed:.0f} |",
+    )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("binary", type=Path)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--megabytes", type=int, default=10, help="size of each timed log")
+    parser.add_argument(
+        "--megabytes", type=int, default=10, help="size of each timed log"
+    )
     args = parser.parse_args()
 
     print("| log | tool |", *(f"{measure} |" for measure in MEASURES), "MB/s |")
@@ -87,11 +101,15 @@ def main() -> None:
     for log in sorted(args.folder.glob("*.log")):
         events = log.with_suffix(".events").read_text().split()
         found = {"dsh-bench": ours(args.binary, log), "Drain3": drain3(log)}
-        for tool, speed in zip(found, speeds(args.binary, log, args.megabytes), strict=True):
+        for tool, speed in zip(
+            found, speeds(args.binary, log, args.megabytes), strict=True
+        ):
             rows[tool].append([*score(events, found[tool]), speed])
             print_row(log.stem, tool, rows[tool][-1])
     for tool, figures in rows.items():
-        print_row("**mean**", tool, [fmean(column) for column in zip(*figures, strict=True)])
+        print_row(
+            "**mean**", tool, [fmean(column) for column in zip(*figures, strict=True)]
+        )
 
 
 if __name__ == "__main__":

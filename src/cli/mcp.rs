@@ -27,7 +27,9 @@ pub async fn run(args: Args, context: &Context) -> Result<ExitCode> {
         return Err(usage("`--timeout` is the client's time-out for a call, such as 60s, and at most 24h"));
     }
     if std::io::stdin().is_terminal() {
-        context.note("Waiting for an MCP client on standard input. `dsh-bench setup` registers this server with DSH.");
+        context.note(
+            "Waiting for an MCP client on standard input. `dsh-bench setup` registers this server with DSH.",
+        );
     }
     mcp::serve(Options {
         home: context.home.clone(),

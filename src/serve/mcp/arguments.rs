@@ -48,7 +48,8 @@ impl Request {
 
 fn read<T: DeserializeOwned>(mut arguments: Map<String, Value>) -> Result<T> {
     drop_blanks(&mut arguments);
-    serde_json::from_value(arguments.into()).map_err(|error| hinted(format!("bad arguments: {error}"), FIX_ARGUMENTS))
+    serde_json::from_value(arguments.into())
+        .map_err(|error| hinted(format!("bad arguments: {error}"), FIX_ARGUMENTS))
 }
 
 /// Models fill in the optional arguments that they don't mean to use.
@@ -103,7 +104,8 @@ impl Subagent {
         let Self { task, mode, labels, fields, passages, prompt, model, .. } = self;
         let Collect { path, include, pattern, max_chars, chunk_lines } = self.collect;
         let [max_chars, max_rows] = [max_chars, self.max_rows].map(|limit| limit.filter(|&limit| limit > 0));
-        let collect = delegate::Collect { paths: listed(path), text: None, include, pattern, max_chars, chunk_lines };
+        let collect =
+            delegate::Collect { paths: listed(path), text: None, include, pattern, max_chars, chunk_lines };
         let kind = self.kind.map(|name| name.parse()).transpose()?;
         let job = delegate::Job { task, kind, mode, collect, prompt, labels, fields, passages, max_rows };
         Ok(Request { work: Work::Delegate { job, heading: self.label }, model })
@@ -156,14 +158,17 @@ impl Chore {
         let (paths, dry_run) = (listed(self.path), self.dry_run.unwrap_or(is_batch));
         let work = match self.text {
             // Overwriting is left to the command line, since nobody approves these calls.
-            None if !paths.is_empty() => {
-                Work::TransformFiles(job, Files { paths, include: self.include, out, overwrite: false, dry_run })
-            }
+            None if !paths.is_empty() => Work::TransformFiles(
+                job,
+                Files { paths, include: self.include, out, overwrite: false, dry_run },
+            ),
             Some(text) if text.chars().count() > MAX_INLINE_CHARS => {
                 let message = format!("`text` is over {MAX_INLINE_CHARS} characters");
                 return Err(hinted(message, "give the `path` of a file instead"));
             }
-            Some(text) if paths.is_empty() && matches!(out, Out::Beside) && !dry_run => Work::TransformText(job, text),
+            Some(text) if paths.is_empty() && matches!(out, Out::Beside) && !dry_run => {
+                Work::TransformText(job, text)
+            }
             _ if is_batch => return Err(hinted("give `paths`, and no `text`", FIX_ARGUMENTS)),
             _ => return Err(hinted("give either `path`, or `text` with no `out_path`", FIX_ARGUMENTS)),
         };

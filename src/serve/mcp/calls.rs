@@ -10,10 +10,10 @@ use super::arguments::{Request, Work};
 use super::waiting::Turn;
 use crate::engine::delegate::{self, Setting};
 use crate::engine::guard::Confinement;
+use crate::engine::listing;
 use crate::engine::llm::Usage;
 use crate::engine::session::{Choice, nothing_running};
 use crate::engine::transform::{self, FileStatus};
-use crate::engine::listing;
 use crate::report;
 use crate::store::config::Config;
 use crate::store::hint_of;
@@ -77,7 +77,8 @@ async fn attempt(request: Request, options: &Options, turn: Turn) -> Result<Repl
         }
         Work::TransformText(job, text) => {
             // Half of a short text is of no use, so this one runs to its end.
-            let receipt = transform::run_text(job, Cursor::new(text), Setting { deadline: None, ..setting }).await?;
+            let receipt =
+                transform::run_text(job, Cursor::new(text), Setting { deadline: None, ..setting }).await?;
             Reply::text(report::transform::text_receipt(&receipt))
         }
         Work::Models => {
@@ -85,7 +86,9 @@ async fn attempt(request: Request, options: &Options, turn: Turn) -> Result<Repl
             if listing.backends.is_empty() && listing.notes.is_empty() {
                 return Err(nothing_running());
             }
-            Reply::text(format!("{}\n{}", report::listing::render(&listing), listing.notes.join("\n")).trim().into())
+            Reply::text(
+                format!("{}\n{}", report::listing::render(&listing), listing.notes.join("\n")).trim().into(),
+            )
         }
         Work::Health => Reply::text(report::transform::health(&transform::health(&setting).await)),
     })

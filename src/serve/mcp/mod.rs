@@ -81,6 +81,7 @@ impl ServerHandler for Server {
             }
         };
         let content = vec![ContentBlock::text(cap::capped(&self.options.home, printable(&reply.text)))];
-        Ok(if reply.is_error { CallToolResult::error(content) } else { CallToolResult::success(content) }.into())
+        Ok(if reply.is_error { CallToolResult::error(content) } else { CallToolResult::success(content) }
+            .into())
     }
 }

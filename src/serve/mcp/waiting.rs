@@ -58,7 +58,8 @@ impl Jobs {
         let mut job = earlier.map_or_else(|| self.start(&key, start), |(job, _)| job);
         match timeout(self.client_timeout.mul_f64(WAITING_SHARE), job.task.join_next()).await {
             Ok(ended) => {
-                let reply = ended.expect("a job has one task").unwrap_or_else(|panic| Reply::failure(&panic.into()));
+                let reply =
+                    ended.expect("a job has one task").unwrap_or_else(|panic| Reply::failure(&panic.into()));
                 if reply.is_stalled {
                     lock(&self.unfinished).stalled.insert(key);
                 }
@@ -77,7 +78,8 @@ impl Jobs {
         F: Future<Output = Reply> + Send + 'static,
     {
         let has_stalled = lock(&self.unfinished).stalled.remove(key);
-        let deadline = Instant::now().checked_add(self.client_timeout.mul_f64(WORKING_SHARE)).filter(|_| !has_stalled);
+        let deadline =
+            Instant::now().checked_add(self.client_timeout.mul_f64(WORKING_SHARE)).filter(|_| !has_stalled);
         let (report, progress) = watch::channel(Progress { stage: "starting", ..Progress::default() });
         let on_progress = Arc::new(move |now: &Progress| report.send_modify(|last| last.clone_from(now)));
         let mut task = JoinSet::new();
