@@ -10,6 +10,7 @@ mod hook;
 mod interrupt;
 mod launch;
 mod list;
+mod mcp;
 mod patterns;
 mod recall;
 mod route;
@@ -95,6 +96,8 @@ commands! {
     Stop => stop,
     /// Fold a log into its distinct messages and count them, with no model
     Patterns => patterns,
+    /// Offer delegation and text chores to an agent, as an MCP server on stdio
+    Mcp => mcp,
     /// Have a local model classify, answer from, extract from, summarise or search bulk material
     Delegate => delegate,
     /// Translate, rewrite or summarise files with a local model, keeping their structure
