@@ -127,7 +127,11 @@ pub async fn calibrate(
     // Runs side by side must not pick the same free key.
     let choosing = crate::store::atomic::lock(&home.join("cache/keys"))?;
     let key = key_for(home, &session, options)?;
-    let stored = steps_in(&profile) > 0 && store(home, &key, &mut profile, session.profile.is_some())?;
+    let evidence = &profile.evidence;
+    let is_silent =
+        lab.llm.usage().output_tokens == 0 && evidence.appetite_probe.is_empty() && evidence.tools.is_none();
+    let stored =
+        !is_silent && steps_in(&profile) > 0 && store(home, &key, &mut profile, session.profile.is_some())?;
     drop(choosing);
     let in_force = profile.evidence.window.as_ref().and_then(|facts| facts.in_force.or(facts.at_least));
     let mut routes = (
@@ -153,7 +157,7 @@ pub async fn calibrate(
             Err(error.context("the calibration stopped early, and what it measured is saved"))
         }
         Err(error) => Err(error),
-        Ok(_) if lab.llm.usage().output_tokens == 0 && !options.stop.is_cancelled() => Err(hinted(
+        Ok(_) if is_silent && !options.stop.is_cancelled() => Err(hinted(
             "the server answered no request within the budget",
             "look in its log to see whether it has stalled, or allow more with `--budget`",
         )),

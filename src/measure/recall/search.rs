@@ -146,7 +146,8 @@ impl Search {
         let above = neighbour(top + 1).filter(|above| !above.is_hopeless());
         // Each step up costs twice the last, so it needs some room over the target.
         let climb = above.is_some_and(|above| !above.is_seen() && (arm.is_safe() || arm.size <= 30));
-        let settle = !(arm.is_safe() && self.has_enough(arm));
+        // Looking again after every chunk gives luck more chances, so stopping takes a wider margin than choosing.
+        let settle = arm.mean() - 1.5 * arm.luck() < FLOOR || !self.has_enough(arm);
         let fall_back =
             !arm.is_safe() && neighbour(top.wrapping_sub(1)).is_some_and(|below| !below.is_safe());
         let recheck = above.is_some_and(|above| above.is_seen() && !self.has_enough(above));

@@ -9,6 +9,7 @@ use anyhow::Result;
 
 use crate::backend::{Error, Message, Reply};
 use crate::engine::llm::{Llm, Pace};
+use crate::engine::window::CAUTIOUS;
 use crate::measure::lab::Lab;
 use crate::store::calibration::{Overflow, WindowFacts};
 
@@ -131,7 +132,10 @@ impl<'a> Prober<'a> {
         (self.lab.progress)(&format!("Window: probing with {tokens} tokens"));
         let words = f64::from(tokens.saturating_sub(self.overhead)) / self.tokens_per_word;
         // A probe that is too dear to be read is sent only in the expectation that it won't be.
-        let charged = u64::from(tokens).min(self.llm.remaining().prompt_tokens) as u32;
+        let charged = match self.affords(tokens) || self.counts {
+            true => u64::from(tokens).min(self.llm.remaining().prompt_tokens) as u32,
+            false => CAUTIOUS,
+        };
         Ok(match self.send(words as u32, charged).await {
             Ok(reply) => match reply.finish.tokens.prompt.filter(|_| self.counts) {
                 Some(read) if read + MARGIN / 2 + tokens / 500 >= tokens => Outcome::Read,
@@ -165,7 +169,8 @@ impl<'a> Prober<'a> {
                 Outcome::Refused(None) => lost = next,
             }
             facts.at_least = Some(read).filter(|&read| read >= 256);
-            let mut ceiling = lost;
+            // Without counts a probe that is cut may have cost as much as one that is read, so sizes go up by steps.
+            let mut ceiling = if self.counts { lost } else { lost.min(2 * read.max(1024) + 4 * MARGIN) };
             while ceiling > read && !self.affords(ceiling) {
                 ceiling -= ceiling.div_ceil(16);
             }

@@ -27,7 +27,7 @@ fn a_refusal_is_an_error_on_every_other_backend() {
         facts(Sim::lm_studio().loaded(false).overflow(Overflow::ErrorUnder200)),
         json!([4096, "error"])
     );
-    assert_eq!(facts(Sim::lm_studio().overflow(Overflow::EmptyStream)), json!([4096, "silent"]));
+    assert_eq!(facts(Sim::lm_studio().overflow(Overflow::EmptyStream)), json!([4096, "error"]));
 }
 
 #[test]
