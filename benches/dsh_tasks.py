@@ -18,7 +18,7 @@ from serving import ROOT, free_port, machine, server, stop
 
 MODEL = "smol:1.7B"
 # The first task also loads the model and reads the tools, which the others find in the cache.
-FIRST_LIMIT, LIMIT = 110, 45
+FIRST_LIMIT, LIMIT = 80, 45
 
 
 @dataclass
@@ -262,6 +262,8 @@ def main() -> None:
                         FIRST_LIMIT if task is tasks[0] else LIMIT,
                         deadline - time.monotonic(),
                     )
+                    if limit < 5:
+                        break
                     logged = len(proxy_log.read_text())
                     result = run(task, scratch, patch(proxy, 131_072), limit)
                     report.add(

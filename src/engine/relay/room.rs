@@ -38,7 +38,7 @@ impl Counts {
         }
     }
 
-    /// What is new is taken at the rate of the rest, or at its whole estimate if an error would go unnoticed.
+    /// The estimate of what is new is corrected as the rest was, but by no less than `least_rate`.
     fn predict(&self, sizes: &[u32], least_rate: f64) -> Option<u32> {
         let extended = self.0.iter().filter(|known| sizes.get(known.mark.0) == Some(&known.mark.1));
         let known = extended.max_by_key(|known| known.mark)?;
@@ -61,7 +61,9 @@ impl Relay {
         }
         let predicted = locked(&self.memory.counts).predict(sizes, 0.0);
         let best_guess = predicted.unwrap_or(estimate);
-        if scaled(estimate, PLAUSIBLE[1]) <= limit || scaled(estimate, PLAUSIBLE[0]) > self.window() {
+        let at_most = locked(&self.memory.counts).predict(sizes, PLAUSIBLE[1]);
+        let at_most = at_most.unwrap_or(scaled(estimate, PLAUSIBLE[1]));
+        if at_most <= limit || scaled(estimate, PLAUSIBLE[0]) > self.window() {
             return Ok(best_guess);
         }
         if let Some(exact) = self.llm.backend.count_prompt(&job.request).await {

@@ -37,8 +37,11 @@ pub const BEHAVIOUR: &str = "\
 6. Design: the simplest thing that works; name its cost.
 7. Conclusion first. Tell verified from guessed.";
 
-const PAGE_OPENING: &str = "Do the task by calling tools. Give paths in full. If a call fails, read the error \
-and change the call. Never work around a sandbox denial. When the task is done, answer briefly and stop.";
+/// A small model's commonest fault is to go on calling tools after the work is done.
+const PAGE_OPENING: &str = "\
+Give paths in full. If a call fails, read the error and change the call. Never work around a sandbox denial.
+Do only what the user asked, with as few tool calls as you can. As soon as a tool result shows that the task is \
+done or holds the answer, call no more tools and tell the user in plain text.";
 
 /// The sections that the page and the tool descriptions stand in for, and what the page says for each.
 const PAGE_LINES: &[(&str, &str)] = &[

@@ -95,7 +95,10 @@ async fn of_requests(samples: &[Sample], plan: &Plan<'_>) -> Result<Verification
         if !plan.timing || plan.llm.is_none() {
             break;
         }
-        (plan.progress)(&format!("Timing the request {when} trimming: about {} tokens", total.tokens));
+        (plan.progress)(&format!(
+            "Timing the request {when} trimming: about {} tokens (`--no-timing` skips this)",
+            total.tokens
+        ));
         match counter.time(side, total).await {
             Err(error @ Error::Overflow { .. }) => notes.push(format!("Not timed {when} trimming: {error}.")),
             timed => timed?,

@@ -15,6 +15,7 @@ use sha2::{Digest, Sha256};
 
 use super::Proxy;
 use super::wire::Failure;
+use crate::backend::Endpoint;
 use crate::store::hinted;
 
 #[derive(Clone)]
@@ -54,8 +55,16 @@ impl Door {
 }
 
 impl Proxy {
-    /// Refuses an address that other machines can reach, unless there is a token.
+    /// Refuses the backend's own address, and one that other machines can reach without a token.
     pub fn check_address(&self, address: SocketAddr) -> Result<()> {
+        let is_here =
+            |backend: &Endpoint| backend.is_loopback() && backend.url().port() == Some(address.port());
+        if self.options.choice.endpoint(&self.settings().config).is_some_and(is_here) {
+            return Err(hinted(
+                format!("the proxy and its backend can't both be on port {}", address.port()),
+                "`--endpoint` names the model server, and `--listen` the proxy",
+            ));
+        }
         if address.ip().is_loopback() || self.token().is_some() {
             return Ok(());
         }

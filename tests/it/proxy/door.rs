@@ -44,6 +44,15 @@ async fn other_machines_need_a_token_and_a_token_is_checked() {
 }
 
 #[test]
+fn the_proxy_is_not_its_own_backend() {
+    let bench = Bench::offline();
+    bench
+        .run(["serve", "--listen", bench.endpoint().trim_start_matches("http://")])
+        .fails()
+        .says("can't both be");
+}
+
+#[test]
 fn a_huge_body_is_refused_before_it_is_sent() {
     let proxy = Served::start(Bench::offline(), &[]);
     let mut socket = TcpStream::connect(proxy.url.strip_prefix("http://").unwrap()).unwrap();
