@@ -130,7 +130,7 @@ impl Experiment {
         self.run.finish(result, complete && !interrupted)?;
         context.emit(result, text)?;
         if interrupted || !complete {
-            let why = if interrupted { "Interrupted" } else { "The budget ran out" };
+            let why = if interrupted { "Interrupted" } else { "Not everything was measured" };
             context.note(format!("{why}. The same command goes on from here."));
         }
         Ok(if interrupted { ExitCode::FAILURE } else { ExitCode::SUCCESS })

@@ -26,14 +26,15 @@ pub struct Mix {
 }
 
 impl Mix {
-    /// Every character beyond ASCII counts as Chinese.
+    /// English is letters with the punctuation of prose. Every character beyond ASCII counts as Chinese.
     pub fn of(text: &str) -> Self {
         let mut mix = Self::default();
         // Byte-wide sums over short blocks compile to vector code.
         for block in text.as_bytes().chunks(255) {
             let count =
                 |test: fn(u8) -> bool| usize::from(block.iter().map(|&b| u8::from(test(b))).sum::<u8>());
-            let english = count(|byte| byte.is_ascii_alphabetic() | (byte == b' '));
+            let english =
+                count(|byte| byte.is_ascii_alphabetic() | (byte == b' ') | (byte == b'.') | (byte == b','));
             mix.english += english;
             mix.chinese += count(|byte| byte >= 0xC0);
             mix.symbols += count(|byte| byte < 0x80) - english;

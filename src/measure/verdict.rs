@@ -25,14 +25,18 @@ pub fn judge(profile: &Profile) -> (Verdict, Vec<String>) {
     let window = profile.capacity.context_window.filter(|&window| window < SMALLEST_AGENT_WINDOW);
     let bite = evidence.bite.as_ref();
     let guesses = bite.is_some_and(|bite| bite.recall.value < NO_BETTER_THAN_GUESSING);
-    let takes_work = !ok.is_empty() || weak.len() >= 2 || bite.is_some_and(|bite| bite.reached_target);
+    // A model that guesses can pass the few cases of one kind by luck.
+    let takes_work = match guesses {
+        true => ok.len() >= 2 || ok.len() + weak.len() >= 3,
+        false => !ok.is_empty() || weak.len() >= 2 || bite.is_some_and(|bite| bite.reached_target),
+    };
 
     let verdict = if calls_tools == Some(true) && window.is_none() && ok.len() >= 2 && unusable.len() <= 1 {
         Verdict::Agent
     } else if takes_work {
         Verdict::Delegate
     } else if unusable.len() >= 3
-        || (guesses && weak.is_empty() && (!unusable.is_empty() || calls_tools == Some(false)))
+        || (guesses && unusable.len() + usize::from(calls_tools == Some(false)) > ok.len() + weak.len())
     {
         Verdict::Unfit
     } else {
