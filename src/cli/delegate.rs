@@ -66,11 +66,12 @@ pub struct Args {
 }
 
 pub async fn run(mut args: Args, context: &Context) -> Result<ExitCode> {
-    if args.paths.is_empty() && args.kind != Some(Kind::Code) && args.prompt.is_none() {
-        if std::io::stdin().is_terminal() {
+    if args.paths.is_empty() && args.kind != Some(Kind::Code) {
+        if !std::io::stdin().is_terminal() {
+            args.paths.push("-".into());
+        } else if args.prompt.is_none() {
             return Err(usage("name the material with `--path`, or pipe it in"));
         }
-        args.paths.push("-".into());
     }
     let Args {
         task,

@@ -14,7 +14,13 @@ pub fn render(outcome: &Outcome) -> String {
         lines.push("PARTIAL RESULT".into());
     }
     let body = body(&outcome.body);
-    lines.extend(if body.is_empty() { vec!["nothing found".into()] } else { body });
+    let nothing = (body.is_empty() && outcome.finished).then(|| "nothing found".into());
+    lines.extend(body.into_iter().chain(nothing));
+    if let Body::Findings { steps, .. } = &outcome.body
+        && !steps.is_empty()
+    {
+        lines.push(format!("searched: {}", steps.join("; ")));
+    }
     lines.extend(ledger(outcome));
     lines.join("\n")
 }
@@ -34,13 +40,13 @@ fn body(body: &Body) -> Vec<String> {
                 )
                 .collect()
         }
-        Body::Findings { findings, steps } => {
+        Body::Findings { findings, .. } => {
             let findings = findings.iter().map(|finding| {
                 let line =
                     format!("{}: {}", finding.source.place(), clip(&finding.source.text, 2 * EXAMPLE_CHARS));
                 if finding.note.is_empty() { line } else { format!("{line}\n  {}", finding.note) }
             });
-            findings.chain((!steps.is_empty()).then(|| format!("searched: {}", steps.join("; ")))).collect()
+            findings.collect()
         }
         Body::Text { text } => text.lines().map(String::from).collect(),
     }
@@ -73,7 +79,7 @@ fn answer(answer: &Answer) -> String {
         Verdict::Answered { answer, quote } => {
             format!(
                 "{}\n  {}: \"{}\"",
-                clip(answer, usize::MAX / 2),
+                clip(answer, 2 * QUOTE_CHARS),
                 quote.place(),
                 clip(&quote.text, QUOTE_CHARS)
             )

@@ -104,8 +104,9 @@ async fn read<T: ChunkTask>(
         if let Some(remark) = remark {
             let again = task.check(chunk, &worker.ask(&prompt.corrected(&remark)).await?);
             // Giving up on everything is no correction.
-            let merit =
-                |checked: &Checked<_>| (checked.items.len(), std::cmp::Reverse(checked.rejected.len()));
+            let merit = |checked: &Checked<_>| {
+                (!checked.items.is_empty(), 2 * checked.items.len() as i64 - checked.rejected.len() as i64)
+            };
             checked = again.into_iter().chain(checked).max_by_key(merit);
         }
         let continues = next.zip(chunk.last()).is_some_and(|(next, last)| next.shares_place(last));

@@ -11,6 +11,7 @@ use super::code_tools::Tree;
 use super::grounding::Source;
 use super::material::{Line, Material};
 use super::prompt::{Prompt, list_of, object, text_up_to};
+use super::shorten::echo;
 use super::{Error, Worker, words};
 
 const MAX_STEPS: usize = 8;
@@ -87,6 +88,9 @@ pub(super) async fn search_from(
             notes.record(format!("grep {name}"), &found);
         }
     }
+    if notes.seen.is_empty() {
+        notes.record("grep for the task's words".into(), &tree.resembling(task));
+    }
     for _ in 0..MAX_STEPS {
         let Some(Step { action, argument }) = notes.next_step().await? else { break };
         let step = format!("{action} {}", words::clip(&argument, 200));
@@ -100,9 +104,7 @@ pub(super) async fn search_from(
             _ => break,
         }
     }
-    if notes.seen.is_empty() {
-        notes.record("grep for the task's words".into(), &tree.resembling(task));
-    }
+
     notes.conclude(task, max_findings.max(1), answer_tokens).await
 }
 
@@ -151,14 +153,18 @@ impl<'a> Notes<'a> {
         if self.room_left() < 100 {
             return Ok(None);
         }
-        let actions = &["grep", "read", "glob", "answer"][..if self.steps.is_empty() { 3 } else { 4 }];
+        let actions = if self.seen.is_empty() {
+            &["grep", "read", "glob"][..]
+        } else {
+            &["answer", "grep", "read", "glob"]
+        };
         let prompt = Prompt {
             schema: Some(object([
                 ("action", json!({"type": "string", "enum": actions})),
                 ("argument", text_up_to(120)),
             ])),
             max_tokens: 100,
-            ..self.prompt(r#"The next step, as {"action":"…","argument":"…"}"#)
+            ..self.prompt(r#"The next step, on one line: {"action":"…","argument":"…"}"#)
         };
         Ok(self.worker.ask(&prompt).await?.json())
     }
@@ -179,20 +185,27 @@ impl<'a> Notes<'a> {
         if self.seen.is_empty() {
             return Ok(search);
         }
-        let place = json!({"type": "string", "enum": self.seen.keys().collect::<Vec<_>>()});
+        // As in classification, a weak model chooses better when it has to repeat the line's words.
+        let choices: IndexMap<_, _> = self
+            .seen
+            .iter()
+            .map(|(place, &line)| (format!("{place} {}", echo(&line.text)).trim_end().to_owned(), line))
+            .collect();
+        let cited_line = |place: &str| choices.get(place).or_else(|| self.seen.get(place)).copied();
+        let place = json!({"type": "string", "enum": choices.keys().collect::<Vec<_>>()});
         let finding = object([("place", place), ("note", text_up_to(200))]);
         let prompt = Prompt {
             schema: Some(object([("findings", list_of(finding, 0, most.min(self.seen.len())))])),
             max_tokens,
             ..self.prompt(&format!(
-                "Task: {task}\nList only the lines above that the task asks for, each with a note of a few words.\n\
-                 Answer on one line: {{\"findings\":[{{\"place\":\"file:line\",\"note\":\"…\"}}]}}"
+                "Task: {task}\nList only the lines above that the task asks for, best first. Answer in one line of JSON: \
+                 \"findings\", each with its \"place\" and a \"note\" of a few words on why."
             ))
         };
         let mut listed = self.worker.ask(&prompt).await?.json::<Listed>();
         if listed
             .as_ref()
-            .is_none_or(|listed| listed.findings.iter().any(|claim| !self.seen.contains_key(&claim.place)))
+            .is_none_or(|listed| listed.findings.iter().any(|claim| cited_line(&claim.place).is_none()))
         {
             let again = prompt.corrected("Give only the JSON object, and only places that are shown above.");
             listed = self.worker.ask(&again).await?.json().or(listed);
@@ -201,11 +214,11 @@ impl<'a> Notes<'a> {
         let shown = Material::from_text("", &self.text);
         let (shown, mut cited) = (Source::new(shown.lines()), HashSet::new());
         for Claim { place, note } in listed.into_iter().flat_map(|listed| listed.findings) {
-            let Some(&line) = self.seen.get(&place) else {
+            let Some(line) = cited_line(&place) else {
                 search.rejected += 1;
                 continue;
             };
-            if cited.insert(place) && search.findings.len() < most {
+            if cited.insert(line) && search.findings.len() < most {
                 let is_invented = shown.invented(&note, task).is_some();
                 search.rejected += usize::from(is_invented);
                 let note = if is_invented { String::new() } else { words::clip(&note, 200) };

@@ -1,7 +1,5 @@
 //! read, grep and glob over files in memory. They forgive the slips of a small model.
 
-use std::cmp::Reverse;
-
 use globset::Glob;
 use regex::{Regex, RegexBuilder};
 
@@ -63,13 +61,20 @@ impl<'a> Tree<'a> {
         lines.skip_while(|other| other.line < line.saturating_sub(LINES_BEFORE)).take(READ_LINES).collect()
     }
 
-    /// The lines that share the most words with `text`.
+    /// The lines that have the most of the rare words of `text`.
     pub fn resembling(&self, text: &str) -> Vec<&'a Line> {
-        let mut wanted = words::stems(text);
-        wanted.retain(|stem| stem.len() > 3);
-        let scores = self.lines.iter().map(|line| (words::shared(&wanted, &line.text), line));
-        let mut scored: Vec<_> = scores.filter(|&(shared, _)| shared > 0).collect();
-        scored.sort_by_key(|&(shared, _)| Reverse(shared));
+        let mut scores = vec![0.0; self.lines.len()];
+        for stem in words::stems(text).iter().filter(|stem| stem.len() > 3) {
+            let pattern = RegexBuilder::new(stem.trim_end_matches('s')).case_insensitive(true).build();
+            let Ok(pattern) = pattern else { continue };
+            let holders: Vec<_> =
+                (0..self.lines.len()).filter(|&index| pattern.is_match(&self.lines[index].text)).collect();
+            let rarity = (self.lines.len() as f64 / holders.len() as f64).ln_1p();
+            holders.into_iter().for_each(|index| scores[index] += rarity);
+        }
+        let mut scored: Vec<_> =
+            scores.into_iter().zip(self.lines).filter(|&(score, _)| score > 0.0).collect();
+        scored.sort_by(|a, b| b.0.total_cmp(&a.0));
         scored.into_iter().take(RESEMBLING_LINES).map(|(_, line)| line).collect()
     }
 }

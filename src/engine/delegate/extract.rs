@@ -16,6 +16,10 @@ use super::{Error, Worker, words};
 const MAX_INFERRED_FIELDS: usize = 8;
 const MAX_ANSWER_TOKENS: usize = 2_000;
 const VALUE_CHARS: usize = 300;
+const EXAMPLE: &[(&str, &str)] = &[(
+    "Text:\nIt rained all day.\nAna bought pears on 3 May.\nBo only looked.\nFigs went to Li, June 9.\n\nTask: List the sales.\nFields: buyer, date",
+    r#"{"records":[{"buyer":"Ana","date":"3 May"},{"buyer":"Li","date":"June 9"}]}"#,
+)];
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Record {
@@ -49,7 +53,7 @@ pub async fn extract(
         .map(|line| (line.file.clone(), words::first_chars(&line.text, 300)))
         .collect();
     let answer_tokens = MAX_ANSWER_TOKENS.min(worker.window() / 3);
-    let reserved = answer_tokens + worker.tokens(task) + 8 * fields.len() + 200;
+    let reserved = answer_tokens + worker.tokens(task) + 8 * fields.len() + 300;
     let extractor = Extractor { task, fields, headers, answer_tokens };
     chunked::gather(worker, &extractor, material, chunk_lines, reserved).await
 }
@@ -93,19 +97,17 @@ impl ChunkTask for Extractor<'_> {
     const STAGE: &'static str = "extracting";
 
     fn prompt(&self, lines: &[Line]) -> Prompt {
-        let form: Map<_, _> = self.fields.iter().map(|field| (field.clone(), "…".into())).collect();
         let header = self.headers.get(&lines[0].file).filter(|_| lines[0].line > 1);
+        let columns = header.map_or_else(String::new, |header| format!("{header}\n"));
         let text = material::join(lines);
         let most = 2 * lines.len() + text.len() / 16;
         let record = object(self.fields.iter().map(|field| (field.as_str(), text_up_to(VALUE_CHARS))));
         Prompt {
-            system: format!(
-                "Task: {}\nGive one record for each item in the text that the task asks for. Copy each value exactly \
-                 from the text; use \"\" if it is not there.\nAnswer on one line: {{\"records\":[{}]}}",
-                self.task,
-                Value::Object(form)
-            ),
-            user: header.map_or_else(String::new, |header| format!("Columns: {header}\n")) + &text,
+            system: "Give one record for each item that the task asks for, and skip the rest of the text. A value is a few \
+                words copied exactly from the text, or \"\" if the text has none."
+                .into(),
+            examples: EXAMPLE,
+            user: format!("Text:\n{columns}{text}\nTask: {}\nFields: {}", self.task, self.fields.join(", ")),
             schema: Some(object([("records", list_of(record, 0, most.min(500)))])),
             max_tokens: self.answer_tokens.min(100 + text.len() / 2 + lines.len() * self.fields.len() * 8),
             ..Prompt::default()

@@ -12,14 +12,21 @@ use super::shorten::{echo, shorten};
 use super::{Error, Worker, words};
 use crate::store::calibration::Shape;
 
-/// The way out that every line has, so that none is forced under a wrong label.
 pub const OTHER: &str = "other";
-pub const MAX_LABEL_CHARS: usize = 60;
+/// The way out for a line that fits no label. Offered as a bare word, it is what a small model picks for most lines.
+const WAY_OUT: &str = "(other)";
+const MAX_LABEL_CHARS: usize = 60;
 /// The most labels that one request proposes, and the most lines that it is shown.
 const MAX_PROPOSED: usize = 12;
 const SAMPLE_LINES: usize = 40;
 /// The sample is drawn from this many of the largest patterns.
 const SAMPLE_POOL: usize = 1_000;
+
+/// From another trade than logs, so that its labels don't suggest themselves for real lines.
+const PROPOSAL_EXAMPLE: &[(&str, &str)] = &[(
+    "truck 4: left front tyre lost air\nvan 9 halted, tank is empty\nbus 2: puncture near the depot",
+    r#"{"labels":["flat tyre","no fuel"]}"#,
+)];
 
 /// What the model made of one line.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -61,8 +68,10 @@ pub(super) fn overhead(worker: &Worker, task: &str, labels: &[String]) -> (usize
 
 fn label_prompt(worker: &Worker, task: &str, lines: &[String], labels: &[&str], shape: Shape) -> Prompt {
     let mut choices = labels.to_vec();
+    // Proposed labels come in the order of the lines, and a weak model would just walk down both lists.
+    choices.sort_unstable();
     if !labels.iter().any(|label| label.eq_ignore_ascii_case(OTHER)) {
-        choices.push(OTHER);
+        choices.push(WAY_OUT);
     }
     let numbered = || (1..).zip(lines);
     let (form, keys): (_, Vec<_>) = match (lines, shape) {
@@ -106,7 +115,8 @@ fn read_choices(answer: &str, lines: usize, labels: &[&str]) -> Vec<Choice> {
         let number = if key == "label" && lines == 1 { 1 } else { key.parse().unwrap_or(0usize) };
         let Some(choice) = number.checked_sub(1).and_then(|index| choices.get_mut(index)) else { continue };
         let named = serde_json::from_str::<String>(value).unwrap_or_default().trim().to_lowercase();
-        let fallback = if named == OTHER { Choice::Other } else { Choice::Failed };
+        let fallback =
+            if [OTHER, WAY_OUT].contains(&named.as_str()) { Choice::Other } else { Choice::Failed };
         *choice =
             labels.iter().position(|label| label.to_lowercase() == named).map_or(fallback, Choice::Label);
     }
@@ -121,18 +131,20 @@ pub(super) async fn propose(
     known: &[String],
 ) -> Result<Vec<String>, Error> {
     let sample = varied_sample(lines, worker.room(400 + worker.tokens(task)), |line| worker.tokens(line) + 2);
+    // Lines this unlike have several causes, and a small model would stop after the first few.
+    let fewest = (sample.len() / 6).max(1);
     let taken =
         if known.is_empty() { String::new() } else { format!("\nThey fit none of: {}.", known.join(", ")) };
     let prompt = Prompt {
         system: format!(
-            "Task: {task}\nName the groups that these lines fall into, rare ones too. A label is 2 to 4 words in the \
-             task's language. It names a cause, not a component, host or number. No two labels mean the same.{taken}\n\
-             Answer on one line: {{\"labels\":[\"…\"]}}"
+            "Task: {task}\nList the groups that the lines fall into, rare ones too. A label says what happened in 2 or 3 \
+             words, in the task's language. Lines that mean the same share one label.{taken}"
         ),
+        examples: PROPOSAL_EXAMPLE,
         user: sample.join("\n"),
         schema: Some(object([(
             "labels",
-            list_of(text_up_to(MAX_LABEL_CHARS), 1, MAX_PROPOSED.min(sample.len())),
+            list_of(text_up_to(MAX_LABEL_CHARS), fewest, MAX_PROPOSED.min(sample.len())),
         )])),
         max_tokens: 24 * MAX_PROPOSED,
         ..Prompt::default()

@@ -181,9 +181,8 @@ impl<'a> Performer<'a> {
                 .collect();
             return Ok(Body::Text { text: texts.join("\n\n") });
         }
-        let has_material = sources.has_text();
-        let material = if has_material { self.hold(sources).await? } else { Material::default() };
-        if has_material && material.lines().is_empty() {
+        let material = if sources.has_text() { self.hold(sources).await? } else { Material::default() };
+        if material.lines().is_empty() && self.tally.reading.summary.lines > 0 {
             return Ok(Body::empty(None));
         }
         let instruction = format!("{}\n{}", self.job.prompt.as_deref().unwrap_or_default(), self.job.task);

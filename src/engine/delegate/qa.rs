@@ -17,9 +17,17 @@ const ANSWER_TOKENS: usize = 400;
 const NEAR_QUOTE: f64 = 0.8;
 /// The names and numbers of an answer must be within this many lines of its quote.
 const NEARBY_LINES: usize = 3;
-const INSTRUCTION: &str = "Answer a question from the text below and nothing else. Copy the sentence that answers \
-    it into \"quote\". If no sentence does, \"found\" is false. \"answer\" is short and in the question's language.\n\
-    Answer on one line: {\"quote\":\"…\",\"found\":true,\"answer\":\"…\"}";
+const INSTRUCTION: &str = "Answer the question from its text alone. \"quote\" is the sentence that answers it, copied \
+    exactly. If no sentence does, \"found\" is false. \"answer\" is short and in the question's language.";
+const EXAMPLES: &[(&str, &str)] = &[
+    (
+        "Text:\nThe pool opens at 7.\nLockers take a 2 euro coin.\n\nQuestion: What do I need for a locker?",
+        r#"{"quote":"Lockers take a 2 euro coin.","found":true,"answer":"a 2 euro coin"}"#,
+    ),
+    ("Question: How deep is the pool?", r#"{"quote":"","found":false,"answer":""}"#),
+];
+/// What the instruction, the examples and a correction take.
+const FIXED_TOKENS: usize = 260;
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Answer {
@@ -55,7 +63,7 @@ struct Claim {
 /// The tokens of material that fit beside any one of `questions`.
 pub(super) fn room(worker: &Worker, questions: &[String]) -> usize {
     let longest = questions.iter().map(|question| worker.tokens(question)).max().unwrap_or(0);
-    worker.room(ANSWER_TOKENS + worker.tokens(INSTRUCTION) + longest + 60)
+    worker.room(ANSWER_TOKENS + FIXED_TOKENS + longest)
 }
 
 pub async fn answer(
@@ -103,6 +111,7 @@ impl Reader<'_> {
             [("quote", text_up_to(300)), ("found", json!({"type": "boolean"})), ("answer", text_up_to(400))];
         let prompt = Prompt {
             system: INSTRUCTION.into(),
+            examples: EXAMPLES,
             user: format!("Text:\n{}\nQuestion: {question}", self.text),
             schema: Some(object(fields)),
             max_tokens: ANSWER_TOKENS,

@@ -16,6 +16,11 @@ const POINTS_A_CHUNK: usize = 8;
 /// A point is borne out if one line has this share of its words.
 const SUPPORT: f64 = 0.3;
 const MAX_KEY_TERMS: usize = 20;
+const EXAMPLE: &[(&str, &str)] = &[(
+    "1. Garden club minutes\n2. Tea was served at four.\n3. Frost killed 30 of the vines in May.\n4. Bo brought his dog.\n\
+     5. We agreed to buy covers for $200.\n\nTask: Summarise.\nAt most 3 points.",
+    r#"{"points":[{"point":"Frost killed 30 vines","line":3},{"point":"Covers will be bought for $200","line":5}]}"#,
+)];
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Point {
@@ -32,7 +37,7 @@ pub async fn summarize(
     max_points: usize,
 ) -> Result<Gathered<Point>, Error> {
     let summarizer = Summarizer { task, most: max_points.clamp(1, POINTS_A_CHUNK) };
-    let reserved = summarizer.answer_tokens() + worker.tokens(task) + 150;
+    let reserved = summarizer.answer_tokens() + worker.tokens(task) + 280;
     let mut gathered = chunked::gather(worker, &summarizer, material, chunk_lines, reserved).await?;
     let mut seen = IndexSet::new();
     gathered.items.retain(|point| seen.insert(words::stems(&point.text)));
@@ -66,15 +71,13 @@ impl ChunkTask for Summarizer<'_> {
         let point = object([("point", text_up_to(POINT_CHARS)), ("line", number)]);
         // Short material gets few points, or the summary is a copy.
         let bytes: usize = lines.iter().map(|line| line.text.len()).sum();
-        let most = self.most.min(2 + bytes / 200);
+        let most = self.most.min(2 + bytes / 160);
         Prompt {
-            system: format!(
-                "Task: {}\nGive the most important facts of the text, at most {most}. Each point is one short sentence in \
-                 the task's language, with names and numbers exactly as written, and the number of its line.\n\
-                 Answer on one line: {{\"points\":[{{\"point\":\"…\",\"line\":1}}]}}",
-                self.task
-            ),
-            user: numbered(lines.iter().map(|line| line.text.as_str())),
+            system: "Give only the facts that matter most: what happened, why, figures and decisions. Each point is one \
+                short sentence in the task's language, with names and numbers exactly as written, and its line."
+                .into(),
+            examples: EXAMPLE,
+            user: format!("{}\nTask: {}\nAt most {most} points.", numbered(lines.iter().map(|line| line.text.as_str())), self.task),
             schema: Some(object([("points", list_of(point, 1, most))])),
             max_tokens: self.answer_tokens(),
             ..Prompt::default()

@@ -48,7 +48,7 @@ static RULES: LazyLock<Vec<Rule>> = LazyLock::new(|| {
     let assigned = |keys: &str| format!(r#"(?:{keys})(?:\\?["'])?([ \t]*(?:=>|:=|[=:：])[ \t]*){value}"#);
     vec![
         rule(
-            r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?:(?s:.)*?-----END [A-Z ]*PRIVATE KEY[A-Z ]*-----|(?:(?:\s|\\[rn])+[A-Za-z0-9+/=]{16,})*)",
+            r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?:(?:-?[^-])*-----END [A-Z ]*PRIVATE KEY[A-Z ]*-----|(?:(?:\s|\\[rn])+[A-Za-z0-9+/=]{16,})*)",
             |_, _| true,
         ),
         // A line of a key's body, met without its first line.
