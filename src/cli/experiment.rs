@@ -35,7 +35,7 @@ pub struct Flags {
 }
 
 /// A bare number is seconds.
-fn duration(text: &str) -> Result<Duration, String> {
+pub fn duration(text: &str) -> Result<Duration, String> {
     let parsed = text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(text)).ok();
     parsed
         .filter(|time| !time.is_zero() && *time <= Budget::UNLIMITED.time)

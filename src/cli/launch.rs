@@ -56,6 +56,10 @@ pub async fn run(args: Args, context: &Context) -> Result<ExitCode> {
 }
 
 impl ServerArgs {
+    pub fn is_unset(&self) -> bool {
+        self.context.is_none() && self.port.is_none()
+    }
+
     pub async fn plan(&self, target: &Target, config: &Config, context: &Context) -> Result<Plan> {
         let endpoint = match (context.choice(None).endpoint, self.port.map(Endpoint::loopback)) {
             (Some(named), Some(port)) if named != port => {

@@ -8,7 +8,9 @@ use anyhow::Result;
 
 use super::Context;
 use super::context::usage;
+use super::serve::background_notes;
 use crate::serve::mcp::{self, Options};
+use crate::serve::standby::{Duties, stand_by};
 
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
 
@@ -20,6 +22,12 @@ pub struct Args {
     /// How long the client waits for a call; a longer job returns what it has before then
     #[arg(long, value_name = "TIME", default_value = "60s", value_parser = humantime::parse_duration)]
     timeout: Duration,
+    /// Also serve the proxy, whenever no other process has its port
+    #[arg(long)]
+    proxy: bool,
+    /// Start the model server in `launch.with_dsh` if it is not running
+    #[arg(long)]
+    launch: bool,
 }
 
 pub async fn run(args: Args, context: &Context) -> Result<ExitCode> {
@@ -31,12 +39,15 @@ pub async fn run(args: Args, context: &Context) -> Result<ExitCode> {
             "Waiting for an MCP client on standard input. `dsh-bench setup` registers this server with DSH.",
         );
     }
-    mcp::serve(Options {
-        home: context.home.clone(),
-        choice: context.choice(args.model.as_deref()),
-        working_folder: std::env::current_dir()?,
-        client_timeout: args.timeout,
-    })
-    .await?;
+    let choice = context.choice(args.model.as_deref());
+    let duties = Duties { proxy: args.proxy, launch: args.launch };
+    let standby = stand_by(duties, &context.home, choice.clone(), background_notes()).await;
+    let working_folder = std::env::current_dir()?;
+    let options =
+        Options { home: context.home.clone(), choice, working_folder, client_timeout: args.timeout };
+    tokio::select! {
+        served = mcp::serve(options) => served?,
+        never = standby => match never {},
+    }
     Ok(ExitCode::SUCCESS)
 }

@@ -5,6 +5,7 @@ mod calibrate;
 mod completions;
 mod context;
 mod delegate;
+mod doctor;
 mod experiment;
 mod hook;
 mod interrupt;
@@ -16,6 +17,7 @@ mod recall;
 mod route;
 mod scan;
 mod serve;
+mod setup;
 mod speed;
 mod stats;
 mod stop;
@@ -82,6 +84,10 @@ commands! {
     Tools => tools,
     /// Print the YAML that points DSH at a model
     Route => route,
+    /// Connect a model to DSH: launch it, calibrate it, and add the route and the MCP server
+    Setup => setup,
+    /// Find what keeps DSH from working with a local model, and say how to fix it
+    Doctor => doctor,
     /// Run the proxy that fits DSH's requests to a local model
     Serve => serve,
     /// Print a request file as the proxy would trim it

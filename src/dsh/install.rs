@@ -2,11 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use serde_json::Value;
 
 use super::patch::{DEFAULT_MODEL_ROW, PROVIDERS_ROW, Patch, read_text};
 use super::yaml;
+use crate::backend::Endpoint;
+use crate::launch::with_user_folder;
+use crate::store::hinted;
 
 /// DSH makes these by itself at their first launch.
 pub const BUILT_IN_PROFILES: [&str; 2] = ["web", "headless"];
@@ -23,13 +26,7 @@ impl Install {
     pub fn locate(given: Option<&Path>) -> Result<Self> {
         let named = std::env::var("DSH_HOME").ok().filter(|home| !home.trim().is_empty()).map(PathBuf::from);
         let home = given.map(Path::to_owned).or(named).unwrap_or_else(|| "~/.dsh".into());
-        let home = match home.strip_prefix("~") {
-            Ok(rest) => {
-                std::env::home_dir().context("no user folder was found; pass `--dsh-home DIR`")?.join(rest)
-            }
-            Err(_) => home,
-        };
-        Ok(Self { home: std::path::absolute(home)? })
+        Ok(Self { home: std::path::absolute(with_user_folder(&home))? })
     }
 
     pub fn home(&self) -> &Path {
@@ -54,10 +51,10 @@ impl Install {
         known.sort();
         known.dedup();
         if !known.iter().any(|profile| profile == name) {
-            let (home, known) = (self.home.display(), known.join(", "));
-            bail!(
-                "DSH has no profile {name:?} in {home}\nhint: choose from {known}, or pass `--dsh-home DIR`"
-            );
+            return Err(hinted(
+                format!("DSH has no profile `{name}` in {}", self.home.display()),
+                format!("choose from {}, or name DSH's home with `--dsh-home`", known.join(", ")),
+            ));
         }
         Ok(())
     }
@@ -78,6 +75,15 @@ impl Install {
 
     pub fn version(&self) -> Option<String> {
         Some(self.manifest()?["version"].as_str()?.to_owned())
+    }
+
+    /// From 0.1.7 presets are rows, in a form that has not been tried.
+    pub fn reads_preset_folders(&self) -> bool {
+        self.version().is_some_and(|version| {
+            let numbers: Vec<u32> =
+                version.split(['.', '-']).take(3).filter_map(|part| part.parse().ok()).collect();
+            numbers[..] < [0, 1, 7][..]
+        })
     }
 
     /// Whether a profile can load `@deepseek-ai/NAME`. A row that names a missing package stops DSH.
@@ -152,6 +158,10 @@ impl Layers {
     pub fn inserted(&self) -> impl Iterator<Item = (&Value, &Path)> {
         self.patches.iter().flat_map(|(patch, path)| patch.inserted().map(|row| (row, path.as_path())))
     }
+}
+
+pub fn base_url(provider: &Value) -> Option<Endpoint> {
+    provider["baseURL"].as_str()?.parse().ok()
 }
 
 /// The providers in the `config` of an `llm-pi-ai` row.

@@ -7,7 +7,6 @@ use super::yaml;
 use crate::backend::{Backend, Endpoint, Kind, ModelFacts};
 
 pub const PROXY_PROVIDER: &str = "local-proxy";
-pub const PROXY_PORT: u16 = 8787;
 /// Overstated on purpose: DSH shrinks its output cap by its own estimate of the untrimmed request, while the
 /// proxy enforces the real window.
 pub const PROXY_WINDOW: u32 = 131_072;

@@ -13,8 +13,13 @@ pub const HOOK_PACKAGE: &str = "dsh-hooks-claude-code";
 pub const PRESETS_ROW: &str = "agent-presets";
 pub const LEAN_PRESET: &str = "dsh-bench-lean";
 
+/// Has `dsh-bench mcp` serve the proxy too.
+pub const PROXY_FLAG: &str = "--proxy";
+/// Has `dsh-bench mcp` start the model server.
+pub const LAUNCH_FLAG: &str = "--launch";
+
 /// DSH's own limit is a minute, and a large delegation on a laptop takes far longer.
-const TOOL_CALL_TIMEOUT_MS: u64 = 30 * 60 * 1000;
+const TOOL_CALL_SECONDS: u64 = 600;
 
 /// Headless has no presets. Without these it is left with the eight tools.
 const BEYOND_THE_EIGHT: [&str; 12] = [
@@ -40,9 +45,16 @@ fn plugin(id: &str, package: &str, config: Option<Value>) -> Value {
     row
 }
 
+/// DSH removes `DSH_BENCH_HOME` from the environment, so the home is an argument.
+pub fn mcp_args(home: &Path) -> Vec<String> {
+    ["mcp", "--home", &home.to_string_lossy(), "--timeout", &format!("{TOOL_CALL_SECONDS}s")]
+        .map(String::from)
+        .into()
+}
+
 pub fn mcp_server(program: &str, args: &[String]) -> Value {
     let config = json!({"serverName": "bench", "transport": "stdio", "command": program, "args": args,
-        "toolCallTimeoutMs": TOOL_CALL_TIMEOUT_MS});
+        "toolCallTimeoutMs": TOOL_CALL_SECONDS * 1000});
     json!({"insert": [plugin(MCP_ROW, MCP_PACKAGE, Some(config))]})
 }
 

@@ -4,14 +4,17 @@ use anyhow::Result;
 
 use super::session::Session;
 use super::window;
-use crate::backend::{Endpoint, ModelFacts};
-use crate::dsh::route::{PROXY_PORT, Route};
+use crate::backend::ModelFacts;
+use crate::dsh::route::Route;
 use crate::store::config::Config;
 use crate::store::hinted;
 
 pub fn proxied(config: &Config, model: &ModelFacts) -> Route {
-    let _ = config;
-    Route::proxied(&Endpoint::loopback(PROXY_PORT), model)
+    let mut route = Route::proxied(&config.proxy.endpoint(), model);
+    if config.proxy.token.is_some() {
+        route.read_key_from_environment("the proxy's token");
+    }
+    route
 }
 
 /// May load the model, to learn the window in force.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
@@ -12,9 +12,12 @@ use serde::Serialize;
 use super::fit::Fit;
 use super::memory::{MIB, Memory};
 use super::scan::{ModelFile, scan};
+use super::with_user_folder;
 use crate::backend::Endpoint;
+use crate::store::config::Config;
 use crate::store::config::launch::{CacheType, LaunchConfig};
 use crate::store::hinted;
+use crate::store::processes::Recipe;
 
 const LLAMA_PORT: u16 = 8090;
 const OLLAMA_PORT: u16 = 11434;
@@ -42,7 +45,8 @@ impl Target {
             return Ok(Self::Ollama);
         }
         if Self::is_file_name(name) || Path::new(name).is_file() {
-            let file = ModelFile::open(Path::new(name)).with_context(|| format!("can't use {name}"))?;
+            let file = ModelFile::open(&with_user_folder(name.as_ref()))
+                .with_context(|| format!("can't use {name}"))?;
             return Ok(Self::File(file.into()));
         }
         let found = scan(&[], None, config).models.into_iter().find(|found| found.file.name == name);
@@ -77,6 +81,7 @@ pub struct Plan {
     /// The id that the server will list, where we choose it.
     pub model: Option<String>,
     pub fit: Option<Fit>,
+    pub recipe: Recipe,
     /// The program and its arguments.
     pub command: Vec<String>,
     pub environment: Vec<(String, String)>,
@@ -95,6 +100,7 @@ impl Plan {
             endpoint,
             model: None,
             fit: None,
+            recipe: Recipe { target: target.argument(), context },
             command,
             environment: Vec::new(),
         };
@@ -113,7 +119,8 @@ impl Plan {
                 command.extend(llama_flags(&known_flags(&program).await?, &model, &fit, config.cache_type)?);
                 command.extend(config.llama_args.iter().cloned());
                 let model = command.iter().any(|flag| flag == "--alias").then_some(model);
-                Ok(Self { model, fit: Some(fit), ..bare(&file.name, endpoint, command) })
+                let recipe = Recipe { target: target.argument(), context: Some(fit.context) };
+                Ok(Self { model, fit: Some(fit), recipe, ..bare(&file.name, endpoint, command) })
             }
             Target::Ollama => {
                 let (endpoint, ..) = listen_at(endpoint, OLLAMA_PORT)?;
@@ -138,6 +145,12 @@ impl Plan {
                 Ok(bare(name, own.endpoint.clone(), command))
             }
         }
+    }
+
+    /// For the `target` in `launch.with_dsh`.
+    pub async fn with_dsh(target: &str, config: &Config) -> Result<Self> {
+        let target = Target::named(target, &config.launch)?;
+        Self::new(&target, config.endpoint.as_ref(), config.launch.with_dsh_context, &config.launch).await
     }
 
     pub(super) fn to_command(&self) -> Command {
@@ -224,15 +237,9 @@ impl Program {
     fn find(&self, configured: Option<&Path>) -> Result<String> {
         let from_variable = std::env::var_os(self.variable).filter(|value| !value.is_empty());
         let named = from_variable.or(configured.map(OsString::from));
-        let in_folder = |folder: &&str| {
-            let folder = match folder.strip_prefix("~/") {
-                Some(rest) => std::env::home_dir()?.join(rest),
-                None => PathBuf::from(folder),
-            };
-            which::which(folder.join(self.name)).ok()
-        };
+        let in_folder = |folder: &&str| which::which(with_user_folder(folder.as_ref()).join(self.name)).ok();
         let found = match &named {
-            Some(named) => which::which(named).ok(),
+            Some(named) => which::which(with_user_folder(named.as_ref())).ok(),
             None => which::which(self.name).ok().or_else(|| self.folders.iter().find_map(in_folder)),
         };
         let sought = named.unwrap_or_else(|| self.name.into());

@@ -8,8 +8,8 @@ use serde_json::Value;
 
 use super::fit::{Fit, Load};
 use super::footprint::Shape;
-use super::gguf;
 use super::memory::Memory;
+use super::{gguf, with_user_folder};
 use crate::store::config::launch::{CacheType, LaunchConfig};
 
 /// Deep enough for `publisher/repository/quantisation/file` and the Hugging Face cache.
@@ -186,7 +186,7 @@ fn usual_folders(config: &LaunchConfig) -> Vec<(PathBuf, usize)> {
     ];
     let home = std::env::home_dir();
     let app_data = std::env::var_os("LOCALAPPDATA").map(PathBuf::from);
-    (config.model_dirs.iter().map(|folder| (folder.clone(), DEPTH)))
+    (config.model_dirs.iter().map(|folder| (with_user_folder(folder), DEPTH)))
         .chain(home.iter().flat_map(|home| IN_HOME.map(|(folder, depth)| (home.join(folder), depth))))
         .chain(
             app_data.iter().flat_map(|data| ["LM-Studio/models", "llama.cpp"].map(|f| (data.join(f), DEPTH))),

@@ -118,8 +118,13 @@ impl<'a> Starting<'a> {
         let output = File::create(log).with_context(|| format!("can't write {}", log.display()))?;
         let (child, identity) = process::spawn(plan.to_command().stdout(output.try_clone()?).stderr(output))
             .with_context(|| format!("can't run {}", plan.command[0]))?;
-        let server =
-            Server { name: plan.name.clone(), endpoint: plan.endpoint.clone(), log: log.into(), identity };
+        let server = Server {
+            name: plan.name.clone(),
+            endpoint: plan.endpoint.clone(),
+            log: log.into(),
+            recipe: plan.recipe.clone(),
+            identity,
+        };
         let starting = Self { child: Some(child), server, home };
         // At once, so that `stop` finds it even if this program is killed.
         processes::remember(home, &starting.server)?;

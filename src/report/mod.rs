@@ -2,7 +2,6 @@
 
 pub mod calibration;
 pub mod delegate;
-pub mod doctor;
 pub mod experiments;
 pub mod launch;
 pub mod listing;

@@ -3,3 +3,4 @@
 pub mod mcp;
 pub mod panel;
 pub mod proxy;
+pub mod standby;

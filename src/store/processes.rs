@@ -17,8 +17,16 @@ pub struct Server {
     pub name: String,
     pub endpoint: Endpoint,
     pub log: PathBuf,
+    pub recipe: Recipe,
     #[serde(flatten)]
     pub identity: Identity,
+}
+
+/// What to give `launch` to get the same server again.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Recipe {
+    pub target: String,
+    pub context: Option<u32>,
 }
 
 /// What tells a process from a later one with the same pid.

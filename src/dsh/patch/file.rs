@@ -43,7 +43,7 @@ impl Patch {
 }
 
 impl Error {
-    fn in_file(self, path: &Path) -> anyhow::Error {
+    pub fn in_file(self, path: &Path) -> anyhow::Error {
         let hint = match self {
             Self::Syntax(_) => "correct that line; rows can't follow a `[]`",
             Self::NotAList => "check that it is a cordis.patch.yml",

@@ -19,6 +19,9 @@ pub struct LaunchConfig {
     pub cache_type: CacheType,
     /// How long a server may take to answer.
     pub wait_seconds: u64,
+    /// What `mcp --launch` starts at `endpoint` when nothing answers there. `setup` sets it.
+    pub with_dsh: Option<String>,
+    pub with_dsh_context: Option<u32>,
     /// Other servers, by the name that `launch` takes.
     pub commands: BTreeMap<String, ServerCommand>,
 }
@@ -32,6 +35,8 @@ impl Default for LaunchConfig {
             llama_args: Vec::new(),
             cache_type: CacheType::F16,
             wait_seconds: 120,
+            with_dsh: None,
+            with_dsh_context: None,
             commands: BTreeMap::new(),
         }
     }

@@ -6,6 +6,8 @@ use std::num::{NonZeroU32, NonZeroU64, NonZeroUsize};
 use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
 
+use crate::backend::Endpoint;
+
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ProxyConfig {
@@ -49,6 +51,12 @@ impl Default for ProxyConfig {
 }
 
 impl ProxyConfig {
+    /// Where a client on this machine finds the proxy.
+    pub fn endpoint(&self) -> Endpoint {
+        let without_zone = SocketAddr::new(self.listen.ip(), self.listen.port());
+        without_zone.to_string().parse().expect("a socket address is a valid endpoint")
+    }
+
     /// The value of a parameter, from the setting and from the request.
     pub fn parameter<T>(&self, configured: Option<T>, requested: Option<T>) -> Option<T> {
         if self.force { configured.or(requested) } else { requested.or(configured) }
