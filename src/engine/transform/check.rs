@@ -18,6 +18,7 @@ pub enum Fault {
     TooShort,
     Chatter,
     AddedLink,
+    Invented,
     Glossary,
     Structure,
 }
@@ -32,6 +33,7 @@ impl Fault {
             Self::TooShort => "answer too short",
             Self::Chatter => "chatter",
             Self::AddedLink => "link added",
+            Self::Invented => "words or numbers not in the source",
             Self::Glossary => "glossary not followed",
             Self::Structure => "markup would change",
         }
@@ -43,6 +45,8 @@ const MAX_GROWTH: usize = 3;
 const SLACK: usize = 24;
 /// A translation narrower than this part of a long segment has left sentences out.
 const MAX_SHRINKAGE: usize = 4;
+
+const FRAGMENT_WIDTH: usize = 60;
 
 static CHATTER: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(concat!(
@@ -56,7 +60,7 @@ static CHATTER: LazyLock<Regex> = LazyLock::new(|| {
 
 /// The answer without the wrapping that models add, if it passes. `may_shorten` is for rewriting.
 pub(super) fn check<'a>(segment: &str, answer: &'a str, may_shorten: bool) -> Result<&'a str, Fault> {
-    let answer = unquoted(segment, answer.trim());
+    let answer = without_added_stop(segment, unquoted(segment, answer.trim()));
     if answer == segment {
         return Ok(answer);
     }
@@ -74,6 +78,8 @@ pub(super) fn check<'a>(segment: &str, answer: &'a str, may_shorten: bool) -> Re
         Err(Fault::TooShort)
     } else if has_active_text(&after) && !has_active_text(&before) {
         Err(Fault::AddedLink)
+    } else if has_new_version(&before, &after) {
+        Err(Fault::Invented)
     } else {
         Ok(answer)
     }
@@ -83,6 +89,31 @@ pub(super) fn check<'a>(segment: &str, answer: &'a str, may_shorten: bool) -> Re
 fn sounds_like_chatter(segment: &str) -> bool {
     CHATTER.is_match(segment)
         || ["sorry", "Sorry", "抱歉", "对不起"].iter().any(|word| segment.contains(word))
+}
+
+/// Only numbers with a dot are held to the source: others are rightly written anew, as "12月" for December.
+fn has_new_version(segment: &str, answer: &str) -> bool {
+    static DOTTED: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"[0-9]+\.[0-9]+").expect("a valid pattern"));
+    let digits = |text: &str| text.chars().filter(char::is_ascii_digit).collect::<String>();
+    DOTTED
+        .find_iter(answer)
+        .any(|number| !digits(segment).contains(digits(number.as_str()).trim_start_matches('0')))
+}
+
+/// Whether `answer` repeats the answer of one of the prompt's examples, which a small model does when it is lost.
+pub(super) fn copies_example(segment: &str, answer: &str, (asked, shown): (&str, &str)) -> bool {
+    let likeness = |a: &str, b: &str| strsim::sorensen_dice(&placeholder::words(a), &placeholder::words(b));
+    answer != segment
+        && !placeholder::placeholders(asked).is_empty()
+        && likeness(answer, shown) > 0.7
+        && likeness(segment, asked) < 0.3
+}
+
+/// Models end a heading or a cell as if it were a sentence. A long segment may really have lacked its full stop.
+fn without_added_stop<'a>(segment: &str, answer: &'a str) -> &'a str {
+    let is_fragment = segment.ends_with(char::is_alphanumeric) && width(segment) < FRAGMENT_WIDTH;
+    answer.strip_suffix(['.', '。']).filter(|rest| is_fragment && !rest.ends_with('.')).unwrap_or(answer)
 }
 
 fn unquoted<'a>(segment: &str, answer: &'a str) -> &'a str {
@@ -108,6 +139,7 @@ mod tests {
             ("Lancez {1} avant de commencer.\n\nThat is French.", Fault::Chatter),
             (&runaway, Fault::TooLong),
             ("Lancez {1}", Fault::TooShort),
+            ("Lancez {1} 4.0 avant de commencer.", Fault::Invented),
             ("Lancez {1}, voir https://example.com", Fault::AddedLink),
         ] {
             assert_eq!(check(segment, answer, false), Err(fault), "{answer}");
@@ -116,7 +148,16 @@ mod tests {
     }
 
     #[test]
+    fn a_copy_of_the_example_is_no_answer() {
+        let example = ("Run {1}, then read <a1>the guide</a1>.", "Lancez {1}, puis lisez <a1>le guide</a1>.");
+        assert!(copies_example("fixed width, stack only", "Lancez 1, puis lisez le guide.", example));
+        assert!(!copies_example("Run it, then read the guide.", "Lancez-le, puis lisez le guide.", example));
+    }
+
+    #[test]
     fn honest_answers_pass() {
+        assert_eq!(check("License", "Licence.", false), Ok("Licence"));
+        assert_eq!(check("15000 users of 1.60", "1.60 的 1.5 万用户", false), Ok("1.60 的 1.5 万用户"));
         assert_eq!(check("Usage", "« Utilisation »\n", false), Ok("Utilisation"));
         assert_eq!(check("\"Hi\"", "“你好”", false), Ok("“你好”"));
         assert_eq!(check("常见问题", "Frequently asked questions", false), Ok("Frequently asked questions"));

@@ -2,6 +2,8 @@
 
 /// Shows each kind of placeholder, since a small model follows an example better than a rule.
 pub(super) const ENGLISH_EXAMPLE: &str = "Run {1}, then read <a1>the guide</a1> or <a2>ask us</a2>.";
+/// Without this second example, headings and cells come back as sentences, or with the marks of the first.
+const FRAGMENT: &str = "next steps";
 const CHINESE_EXAMPLE: &str = "运行 {1}，然后阅读<a1>指南</a1>或<a2>咨询我们</a2>。";
 
 /// Segments, each with its answer.
@@ -9,62 +11,90 @@ pub(super) type Examples = &'static [(&'static str, &'static str)];
 
 /// The English name, other names, and the example in that language.
 const KNOWN: &[(&str, &[&str], Examples)] = &[
-    ("English", &["en", "en-us", "英文", "英语"], &[(CHINESE_EXAMPLE, ENGLISH_EXAMPLE)]),
+    (
+        "English",
+        &["en", "en-us", "英文", "英语"],
+        &[(CHINESE_EXAMPLE, ENGLISH_EXAMPLE), ("后续步骤", FRAGMENT)],
+    ),
     (
         "Simplified Chinese",
         &["zh", "zh-cn", "zh-hans", "chinese", "中文", "简体中文", "汉语"],
-        &[(ENGLISH_EXAMPLE, CHINESE_EXAMPLE)],
+        &[(ENGLISH_EXAMPLE, CHINESE_EXAMPLE), (FRAGMENT, "后续步骤")],
     ),
     (
         "Traditional Chinese",
         &["zh-tw", "zh-hk", "zh-hant", "繁体中文", "繁體中文"],
-        &[(ENGLISH_EXAMPLE, "執行 {1}，然後閱讀<a1>指南</a1>或<a2>詢問我們</a2>。")],
+        &[(ENGLISH_EXAMPLE, "執行 {1}，然後閱讀<a1>指南</a1>或<a2>詢問我們</a2>。"), (FRAGMENT, "後續步驟")],
     ),
     (
         "Japanese",
         &["ja", "ja-jp", "日本語", "日语", "日文"],
-        &[(ENGLISH_EXAMPLE, "{1} を実行してから、<a1>ガイド</a1>を読むか<a2>お問い合わせください</a2>。")],
+        &[
+            (ENGLISH_EXAMPLE, "{1} を実行してから、<a1>ガイド</a1>を読むか<a2>お問い合わせください</a2>。"),
+            (FRAGMENT, "次のステップ"),
+        ],
     ),
     (
         "Korean",
         &["ko", "ko-kr", "한국어", "韩语"],
-        &[(ENGLISH_EXAMPLE, "{1}을 실행한 다음 <a1>가이드</a1>를 읽거나 <a2>문의하세요</a2>.")],
+        &[
+            (ENGLISH_EXAMPLE, "{1}을 실행한 다음 <a1>가이드</a1>를 읽거나 <a2>문의하세요</a2>."),
+            (FRAGMENT, "다음 단계"),
+        ],
     ),
     (
         "French",
         &["fr", "fr-fr", "français", "法语"],
-        &[(ENGLISH_EXAMPLE, "Lancez {1}, puis lisez <a1>le guide</a1> ou <a2>contactez-nous</a2>.")],
+        &[
+            (ENGLISH_EXAMPLE, "Lancez {1}, puis lisez <a1>le guide</a1> ou <a2>contactez-nous</a2>."),
+            (FRAGMENT, "étapes suivantes"),
+        ],
     ),
     (
         "German",
         &["de", "de-de", "deutsch", "德语"],
-        &[(
-            ENGLISH_EXAMPLE,
-            "Führen Sie {1} aus und lesen Sie dann <a1>die Anleitung</a1> oder <a2>fragen Sie uns</a2>.",
-        )],
+        &[
+            (
+                ENGLISH_EXAMPLE,
+                "Führen Sie {1} aus und lesen Sie dann <a1>die Anleitung</a1> oder <a2>fragen Sie uns</a2>.",
+            ),
+            (FRAGMENT, "nächste Schritte"),
+        ],
     ),
     (
         "Spanish",
         &["es", "es-es", "español", "西班牙语"],
-        &[(ENGLISH_EXAMPLE, "Ejecute {1} y luego lea <a1>la guía</a1> o <a2>pregúntenos</a2>.")],
+        &[
+            (ENGLISH_EXAMPLE, "Ejecute {1} y luego lea <a1>la guía</a1> o <a2>pregúntenos</a2>."),
+            (FRAGMENT, "próximos pasos"),
+        ],
     ),
     (
         "Portuguese",
         &["pt", "português", "葡萄牙语"],
-        &[(ENGLISH_EXAMPLE, "Execute {1} e depois leia <a1>o guia</a1> ou <a2>fale conosco</a2>.")],
+        &[
+            (ENGLISH_EXAMPLE, "Execute {1} e depois leia <a1>o guia</a1> ou <a2>fale conosco</a2>."),
+            (FRAGMENT, "próximos passos"),
+        ],
     ),
     (
         "Italian",
         &["it", "it-it", "italiano", "意大利语"],
-        &[(ENGLISH_EXAMPLE, "Esegui {1}, poi leggi <a1>la guida</a1> o <a2>chiedi a noi</a2>.")],
+        &[
+            (ENGLISH_EXAMPLE, "Esegui {1}, poi leggi <a1>la guida</a1> o <a2>chiedi a noi</a2>."),
+            (FRAGMENT, "prossimi passi"),
+        ],
     ),
     (
         "Russian",
         &["ru", "ru-ru", "русский", "俄语"],
-        &[(
-            ENGLISH_EXAMPLE,
-            "Запустите {1}, затем прочитайте <a1>руководство</a1> или <a2>спросите нас</a2>.",
-        )],
+        &[
+            (
+                ENGLISH_EXAMPLE,
+                "Запустите {1}, затем прочитайте <a1>руководство</a1> или <a2>спросите нас</a2>.",
+            ),
+            (FRAGMENT, "следующие шаги"),
+        ],
     ),
 ];
 

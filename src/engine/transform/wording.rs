@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::check::{Fault, check};
+use super::check::{Fault, check, copies_example};
 use super::document::placeholder::placeholders;
 use super::glossary::Glossary;
 use super::job::{Job, Task};
@@ -92,6 +92,9 @@ impl Wording {
         } else {
             check(segment, &reply.text, self.may_shorten)?
         };
+        if self.examples.iter().any(|&example| copies_example(segment, answer, example)) {
+            return Err(Fault::Invented);
+        }
         if terms.iter().all(|term| term.is_in(answer)) { Ok(answer.into()) } else { Err(Fault::Glossary) }
     }
 }

@@ -8,7 +8,7 @@ pub mod structure;
 
 use crate::sim::{Answer, Sim};
 
-const README: &str = "# Tool\n\nRun `make` as [the guide](g.md) says.\n\n| Name | Use |\n|---|--:|\n| `-v` | Say more |\n\n\
+pub const README: &str = "# Tool\n\nRun `make` as [the guide](g.md) says.\n\n| Name | Use |\n|---|--:|\n| `-v` | Say more |\n\n\
     ```sh\nmake all\n```\n";
 const SHOUTED: &str = "# TOOL\n\nRUN `make` AS [THE GUIDE](g.md) SAYS.\n\n| NAME | USE |\n|---|--:|\n| `-v` | SAY MORE |\n\n\
     ```sh\nmake all\n```\n";

@@ -41,7 +41,7 @@ impl<'a> Builder<'a> {
     /// Ends the current run of prose: no segment reaches across this point.
     pub fn boundary(&mut self) {
         let run = std::mem::take(&mut self.run);
-        if run.iter().any(|piece| piece.has_letters(self.source)) {
+        if run.iter().any(|piece| piece.has_words(self.source)) {
             for part in self.split(piece::protect(self.source, &run, self.secrets)) {
                 self.pair(part);
             }
@@ -147,7 +147,7 @@ impl<'a> Builder<'a> {
 
     /// A pair with no words inside, such as a link around code or a badge, is one thing.
     fn join(&self, open: Piece, inside: Vec<Node>, close: Piece) -> Node {
-        let has_words = |node: &Node| !matches!(node, Node::Leaf(piece) if !piece.has_letters(self.source));
+        let has_words = |node: &Node| !matches!(node, Node::Leaf(piece) if !piece.has_words(self.source));
         if inside.iter().any(has_words) {
             return Node::Pair { open, inside, close };
         }
@@ -161,7 +161,7 @@ impl<'a> Builder<'a> {
         let last = nodes.iter().rposition(|node| !is_silent(node)).unwrap_or(first);
         let nodes = &nodes[first..=last];
         let has_own_words =
-            nodes.iter().any(|node| matches!(node, Node::Leaf(piece) if piece.has_letters(self.source)));
+            nodes.iter().any(|node| matches!(node, Node::Leaf(piece) if piece.has_words(self.source)));
         // Without words between them, pairs are separate items, as in a menu or a bold heading.
         if !has_own_words && (label_end.is_none() || nodes.len() == 1) {
             for node in nodes {

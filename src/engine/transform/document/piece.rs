@@ -43,8 +43,12 @@ impl Piece {
         }
     }
 
-    pub fn has_letters(&self, source: &str) -> bool {
-        self.prose(source).is_some_and(|text| text.chars().any(char::is_alphabetic))
+    /// A name with a dot in it, such as `CHANGES.md` or `GPL-3.0`, is the same in every language.
+    pub fn has_words(&self, source: &str) -> bool {
+        let is_name = |text: &str| {
+            text.bytes().all(|byte| byte.is_ascii_graphic()) && text.trim_matches('.').contains('.')
+        };
+        self.prose(source).is_some_and(|text| text.contains(char::is_alphabetic) && !is_name(text))
     }
 }
 

@@ -18,7 +18,7 @@ fn answered(source: &str, format: Format, answer: &str) -> String {
 #[test]
 fn the_model_sees_only_the_prose_of_markdown() {
     let source = "---\ntitle: Hidden\n---\n# Title {#id}\n\n[![ci](a.svg)](b) Run `make` as [the\nguide](g.md \"t\") \
-        says.[^1]\n\n```sh\nmake all\n```\n\n| Name | 42 |\n|---|---|\n| **Bold** | `a\\|b` |\n\n- [x] Done at \
+        says.[^1]\n\n```sh\nmake all\n```\n\n| Name | [GPL-3.0](l) |\n|---|---|\n| **Bold** | `a\\|b` |\n\n- [x] Done at \
         https://example.com/a_b.\n\n> [!NOTE]\n> Fish &amp; \\*chips\n\n:::tip\nPress <kbd>Enter</kbd> now\n:::\n\n\
         <p align=\"center\">Centred <b>text</b></p>\n\n[^1]: A note.\n";
     let expected = [
