@@ -3,7 +3,7 @@
 /// Shows each kind of placeholder, since a small model follows an example better than a rule.
 pub(super) const ENGLISH_EXAMPLE: &str = "Run {1}, then read <a1>the guide</a1> or <a2>ask us</a2>.";
 /// Without this second example, headings and cells come back as sentences, or with the marks of the first.
-const FRAGMENT: &str = "next steps";
+const FRAGMENT: &str = "Next steps";
 const CHINESE_EXAMPLE: &str = "运行 {1}，然后阅读<a1>指南</a1>或<a2>咨询我们</a2>。";
 
 /// Segments, each with its answer.
@@ -47,7 +47,7 @@ const KNOWN: &[(&str, &[&str], Examples)] = &[
         &["fr", "fr-fr", "français", "法语"],
         &[
             (ENGLISH_EXAMPLE, "Lancez {1}, puis lisez <a1>le guide</a1> ou <a2>contactez-nous</a2>."),
-            (FRAGMENT, "étapes suivantes"),
+            (FRAGMENT, "Étapes suivantes"),
         ],
     ),
     (
@@ -58,7 +58,7 @@ const KNOWN: &[(&str, &[&str], Examples)] = &[
                 ENGLISH_EXAMPLE,
                 "Führen Sie {1} aus und lesen Sie dann <a1>die Anleitung</a1> oder <a2>fragen Sie uns</a2>.",
             ),
-            (FRAGMENT, "nächste Schritte"),
+            (FRAGMENT, "Nächste Schritte"),
         ],
     ),
     (
@@ -66,7 +66,7 @@ const KNOWN: &[(&str, &[&str], Examples)] = &[
         &["es", "es-es", "español", "西班牙语"],
         &[
             (ENGLISH_EXAMPLE, "Ejecute {1} y luego lea <a1>la guía</a1> o <a2>pregúntenos</a2>."),
-            (FRAGMENT, "próximos pasos"),
+            (FRAGMENT, "Próximos pasos"),
         ],
     ),
     (
@@ -74,7 +74,7 @@ const KNOWN: &[(&str, &[&str], Examples)] = &[
         &["pt", "português", "葡萄牙语"],
         &[
             (ENGLISH_EXAMPLE, "Execute {1} e depois leia <a1>o guia</a1> ou <a2>fale conosco</a2>."),
-            (FRAGMENT, "próximos passos"),
+            (FRAGMENT, "Próximos passos"),
         ],
     ),
     (
@@ -82,7 +82,7 @@ const KNOWN: &[(&str, &[&str], Examples)] = &[
         &["it", "it-it", "italiano", "意大利语"],
         &[
             (ENGLISH_EXAMPLE, "Esegui {1}, poi leggi <a1>la guida</a1> o <a2>chiedi a noi</a2>."),
-            (FRAGMENT, "prossimi passi"),
+            (FRAGMENT, "Prossimi passi"),
         ],
     ),
     (
@@ -93,7 +93,7 @@ const KNOWN: &[(&str, &[&str], Examples)] = &[
                 ENGLISH_EXAMPLE,
                 "Запустите {1}, затем прочитайте <a1>руководство</a1> или <a2>спросите нас</a2>.",
             ),
-            (FRAGMENT, "следующие шаги"),
+            (FRAGMENT, "Следующие шаги"),
         ],
     ),
 ];
