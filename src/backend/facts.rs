@@ -44,9 +44,13 @@ pub struct ModelFacts {
 impl ModelFacts {
     /// Ollama ignores case and takes a missing tag for `latest`.
     pub fn is_named(&self, name: &str) -> bool {
-        let untagged = |name: &str| name.trim().trim_end_matches(":latest").to_lowercase();
-        untagged(&self.id) == untagged(name)
+        same_model_name(&self.id, name)
     }
+}
+
+pub fn same_model_name(a: &str, b: &str) -> bool {
+    let untagged = |name: &str| name.trim().trim_end_matches(":latest").to_lowercase();
+    untagged(a) == untagged(b)
 }
 
 pub(super) fn text(value: &Value) -> Option<String> {

@@ -27,7 +27,7 @@ pub use decode::Decoder;
 pub use discover::{default_endpoints, discover};
 pub use endpoint::Endpoint;
 pub use error::{Error, Result};
-pub use facts::ModelFacts;
+pub use facts::{ModelFacts, same_model_name};
 pub use http::Access;
 pub use ollama::is_cloud_name;
 pub use stream::ChatStream;

@@ -12,7 +12,6 @@ use crate::measure::corpus::Log;
 use crate::measure::recall;
 use crate::report::{self, terminal::Progress};
 use crate::store::calibration::Strategy;
-use crate::store::identity::sha256_hex;
 
 const USUAL_SIZES: [usize; 4] = [15, 30, 60, 120];
 
@@ -42,8 +41,8 @@ pub async fn run(mut args: Args, context: &Context) -> Result<ExitCode> {
     };
     args.strategy.sort_by_key(|&strategy| strategy as u8);
     args.strategy.dedup();
-    let corpus = sha256_hex(serde_json::to_vec(&logs)?);
-    let settings = serde_json::json!({"lines": sizes, "strategy": args.strategy, "corpus": &corpus[..16]});
+    let corpus = Log::digest(&logs);
+    let settings = serde_json::json!({"lines": sizes, "strategy": args.strategy, "corpus": corpus});
     let mut experiment = Experiment::open(context, &args.flags, "recall", settings).await?;
     let progress = Progress::start();
     let show = |line: &str| progress.show(line);

@@ -250,7 +250,7 @@ async fn measure_skills(lab: &mut Lab<'_>, table: bool, depth: f64, profile: &mu
     outcome
 }
 
-fn appetite_point(point: &recall::Point) -> AppetitePoint {
+pub(super) fn appetite_point(point: &recall::Point) -> AppetitePoint {
     AppetitePoint {
         lines: point.lines,
         recall: point.recall.map(|recall| recall.value),

@@ -12,6 +12,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::engine::tokens::Estimator;
+use crate::store::identity::sha256_hex;
 use crate::store::{hinted, text};
 
 static CORPORA: Dir = include_dir!("$CARGO_MANIFEST_DIR/corpora");
@@ -71,6 +72,11 @@ pub struct Log {
 }
 
 impl Log {
+    /// Names a corpus in a saved run.
+    pub fn digest(logs: &[Self]) -> String {
+        sha256_hex(serde_json::to_vec(logs).expect("a log serialises"))[..16].into()
+    }
+
     pub fn built_in() -> Vec<Self> {
         let read = |name| {
             let rows = text(&format!("logs/{name}.tsv")).lines().filter_map(|row| row.split_once('\t'));

@@ -18,7 +18,7 @@ pub const KINDS: [&str; 5] = ["classify", "qa", "extract", "summary", "code"];
 /// The cheapest first, so that a slow machine rates as many as it can.
 const ORDER: [&str; 5] = ["qa", "extract", "summary", "code", "classify"];
 const OK: f64 = 0.8;
-const WEAK: f64 = 0.5;
+pub(super) const WEAK: f64 = 0.5;
 /// One case is an anecdote; six is all that the corpora have.
 const FEWEST_CASES: usize = 2;
 const MOST_CASES: usize = 6;

@@ -5,6 +5,9 @@ use statrs::distribution::{ContinuousCDF, StudentsT};
 pub use crate::store::calibration::{Estimate, Percentiles};
 
 pub const Z: f64 = 1.959_964;
+/// What is assumed of trials in one cluster, and how many clusters that assumption is worth.
+pub const PRIOR_CORRELATION: f64 = 0.05;
+pub const PRIOR_WEIGHT: f64 = 3.0;
 
 /// Student's quantile for a two-sided 95% interval.
 pub fn t_quantile(degrees: f64) -> f64 {
@@ -53,8 +56,6 @@ pub fn proportion(hits: usize, trials: usize) -> Option<Estimate> {
 /// Wilson's interval on the effective sample size of Korn and Graubard (1998). A few clusters that happen to
 /// agree prove little, so their observed correlation is shrunk towards a prior one.
 pub fn clustered(clusters: &[(usize, usize)]) -> Option<Estimate> {
-    const PRIOR_CORRELATION: f64 = 0.05;
-    const PRIOR_WEIGHT: f64 = 3.0;
     let count = clusters.len() as f64;
     let trials = clusters.iter().map(|&(_, trials)| trials).sum::<usize>() as f64;
     if trials == 0.0 {

@@ -4,7 +4,7 @@ use crate::store::calibration::{Profile, Rating, Verdict};
 
 /// The trimmed first request, a file or two and room to answer.
 const SMALLEST_AGENT_WINDOW: u32 = 8192;
-const TOOL_PASS_RATE: f64 = 0.8;
+pub(super) const TOOL_PASS_RATE: f64 = 0.8;
 const FEWEST_TOOL_CASES: usize = 4;
 /// With 11 labels, guessing the commonest gets about a quarter right.
 const NO_BETTER_THAN_GUESSING: f64 = 0.4;

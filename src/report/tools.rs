@@ -134,7 +134,7 @@ fn not_run(result: &ToolsResult) -> impl Iterator<Item = String> {
     })
 }
 
-fn name(case: &Case) -> String {
+pub(super) fn name(case: &Case) -> String {
     case.preset.map_or(case.id.clone(), |preset| format!("{} ({})", case.id, preset.name()))
 }
 

@@ -118,6 +118,9 @@ pub enum Turn {
 pub struct Case {
     pub id: String,
     pub category: String,
+    /// Equal in two runs only if the scenario and its tools were the same.
+    #[serde(default)]
+    pub digest: String,
     pub preset: Option<Preset>,
     pub pass: bool,
     pub failure: Option<Failure>,
@@ -178,6 +181,8 @@ pub struct ToolsResult {
     pub window: u32,
     /// Whether the tools and system text came from a captured request.
     pub captured: bool,
+    #[serde(default)]
+    pub bfcl: bool,
     /// With several presets, each scenario counts once for each, and there is no `passRate`.
     #[serde(flatten)]
     pub score: Score,

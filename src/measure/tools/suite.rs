@@ -68,6 +68,15 @@ impl Item {
         Ok(Self::Scenario(scenario.into(), harness))
     }
 
+    fn definition(&self) -> String {
+        match self {
+            Self::Scenario(scenario, harness) => {
+                json!([scenario.id, scenario.shared.digest, harness]).to_string()
+            }
+            Self::Question(question) => json!(question).to_string(),
+        }
+    }
+
     fn id_and_category(&self) -> (&str, &str) {
         match self {
             Self::Scenario(scenario, _) => (&scenario.id, &scenario.category),
@@ -170,14 +179,7 @@ impl Suite {
     /// Equal for two runs that ask the same, so that one may resume the other.
     pub fn settings(&self) -> Value {
         let mut digest = Sha256::new();
-        for item in &self.items {
-            digest.update(match item {
-                Item::Scenario(scenario, harness) => {
-                    json!([scenario.id, scenario.shared.digest, harness]).to_string()
-                }
-                Item::Question(question) => json!(question).to_string(),
-            });
-        }
+        self.items.iter().for_each(|item| digest.update(item.definition()));
         digest.update(json!(self.arms.iter().flatten().map(Trimmer::config).collect::<Vec<_>>()).to_string());
         json!({"scenarios": self.items.len(), "presets": self.presets(), "digest": hex::encode(digest.finalize())})
     }
@@ -265,6 +267,7 @@ impl Suite {
         Ok(Outcome::Ran(Case {
             id: id.into(),
             category: category.into(),
+            digest: hex::encode(&Sha256::digest(item.definition())[..6]),
             preset: self.presets().get(arm).copied(),
             pass: fault.is_none(),
             failure: fault.as_ref().map(|fault| fault.failure),
@@ -311,6 +314,7 @@ impl Suite {
             model: llm.facts.id.clone(),
             window: llm.window,
             captured: self.captured,
+            bfcl: matches!(self.items.first(), Some(Item::Question(_))),
             score: score(None),
             categories,
             failures,
