@@ -1,0 +1,190 @@
+//! From the names that a user typed to subjects.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use anyhow::Result;
+use indexmap::IndexMap;
+
+use super::subject::{Finding, Measured, Subject};
+use crate::backend::same_model_name;
+use crate::store::calibration::{Calibrations, Profile};
+use crate::store::runs::{self, Header, SavedRun};
+use crate::store::{Home, hinted};
+
+/// More columns than this can't be read, nor more colours told apart.
+pub const MOST_SUBJECTS: usize = 8;
+
+/// All that a home folder holds.
+pub struct Archive {
+    /// The newest of everything, one subject for each profile and each model without one. Oldest first.
+    current: Vec<Subject>,
+    /// Oldest first.
+    runs: Vec<SavedRun>,
+}
+
+impl Archive {
+    pub fn load(home: &Home) -> Result<Self> {
+        let profiles = Calibrations::load(home)?.0.into_iter();
+        let current = profiles.map(|(key, profile)| Subject::of_profile(key, profile)).collect();
+        let mut archive = Self { current, runs: runs::list(home) };
+        let mut by_model: IndexMap<_, Vec<_>> = IndexMap::new();
+        for run in archive.runs.iter().cloned().filter_map(|run| Measured::of(run).ok()) {
+            let Header { model, endpoint, .. } = &run.saved.header;
+            by_model.entry((model.clone(), endpoint.clone())).or_default().push(run);
+        }
+        by_model.into_values().for_each(|runs| archive.place(runs));
+        archive.current.sort_by_cached_key(Subject::measured_at);
+        Ok(archive)
+    }
+
+    /// Gives the runs of one model on one server to its profile, but never those of other weights.
+    fn place(&mut self, mut runs: Vec<Measured>) {
+        let newest = runs[runs.len() - 1].saved.header.clone();
+        let mut profiled: Vec<_> = self.current.iter_mut().filter(|s| is_about(s, &newest)).collect();
+        if !profiled.is_empty() {
+            for run in runs.extract_if(.., |run| matches!(run.finding, Finding::Calibration { .. })) {
+                // The profile may have been amended since, so only the samples are taken.
+                if let Some(subject) = profiled.iter_mut().find(|subject| wrote_profile(&run, subject)) {
+                    subject.runs = vec![run];
+                }
+            }
+        }
+        runs.retain(|run| run.saved.header.digest == newest.digest);
+        let has_weights =
+            |subject: &&mut Subject| subject.profile.as_ref().is_some_and(|p| describes(p, &newest));
+        let preference = |subject: &&mut Subject| {
+            subject.profile.as_ref().map(|p| (p.bite().is_some(), p.is_ours(), p.calibrated_at.clone()))
+        };
+        let mut runs = runs.into_iter();
+        if let Some(subject) = profiled.into_iter().filter(has_weights).max_by_key(preference) {
+            runs.for_each(|run| subject.add(run));
+        } else if let Some(mut subject) = runs.next().map(Subject::of_run) {
+            runs.for_each(|run| subject.add(run));
+            self.current.push(subject);
+        }
+    }
+
+    /// Those with this profile key or model name.
+    pub fn find(&self, name: &str) -> Vec<Subject> {
+        let is_named = |s: &&Subject| s.key.as_deref() == Some(name) || same_model_name(&s.model, name);
+        distinctly_named(self.current.iter().filter(is_named).cloned().collect())
+    }
+
+    /// The most recently measured, and how many others there are.
+    pub fn newest(&self) -> (Vec<Subject>, usize) {
+        let left_out = self.current.len().saturating_sub(MOST_SUBJECTS);
+        (distinctly_named(self.current[left_out..].to_vec()), left_out)
+    }
+
+    /// Named runs of one model share a subject, until an experiment comes a second time.
+    pub fn select(&self, names: &[String]) -> Result<Vec<Subject>> {
+        let mut chosen: Vec<(Subject, bool)> = Vec::new();
+        for name in names {
+            let found = self.find(name);
+            if !found.is_empty() {
+                chosen.extend(found.into_iter().map(|subject| (subject, false)));
+                continue;
+            }
+            let run = Measured::of(self.run(name)?)?;
+            let has_room = |subject: &Subject| {
+                let fits = |other: &Measured| {
+                    other.variant() != run.variant() && other.saved.header.digest == run.saved.header.digest
+                };
+                is_about(subject, &run.saved.header) && subject.runs.iter().all(fits)
+            };
+            match chosen.iter_mut().find(|(subject, of_runs)| *of_runs && has_room(subject)) {
+                Some((subject, _)) => subject.add(run),
+                None => chosen.push((Subject::of_run(run), true)),
+            }
+        }
+        if chosen.len() > MOST_SUBJECTS {
+            let message =
+                format!("these are {} models or runs, and at most {MOST_SUBJECTS} fit", chosen.len());
+            return Err(hinted(message, "name fewer of them"));
+        }
+        Ok(distinctly_named(chosen.into_iter().map(|(subject, _)| subject).collect()))
+    }
+
+    fn run(&self, name: &str) -> Result<SavedRun> {
+        if Path::new(name).is_file() {
+            return SavedRun::read(Path::new(name));
+        }
+        let matching: Vec<_> =
+            self.runs.iter().filter(|run| !name.is_empty() && run.id.starts_with(name)).collect();
+        match matching[..] {
+            [run] => Ok(run.clone()),
+            [] => Err(hinted(
+                format!("`{name}` is not a measured model, a profile key, a run id or a run file"),
+                "`dsh-bench compare --list` shows what is saved",
+            )),
+            _ => Err(hinted(format!("{} runs start with `{name}`", matching.len()), "give more of the id")),
+        }
+    }
+
+    /// A model against itself: the last two runs of each experiment that it has been through twice.
+    pub fn history(&self, subject: &Subject) -> Option<Vec<Subject>> {
+        let mut variants: IndexMap<_, Vec<_>> = IndexMap::new();
+        let own = self.runs.iter().filter(|run| is_about(subject, &run.header));
+        for run in own.cloned().filter_map(|run| Measured::of(run).ok()) {
+            variants.entry(run.variant()).or_default().push(run);
+        }
+        let Subject { model, endpoint, .. } = subject;
+        let mut pair = ["earlier", "latest"].map(|when| Subject {
+            name: format!("{model}, {when}"),
+            model: model.clone(),
+            endpoint: endpoint.clone(),
+            ..Subject::default()
+        });
+        for mut runs in variants.into_values().filter(|runs| runs.len() > 1) {
+            pair.iter_mut().zip(runs.split_off(runs.len() - 2)).for_each(|(subject, run)| subject.add(run));
+        }
+        (!pair[0].runs.is_empty()).then(|| pair.into())
+    }
+
+    pub fn profile_keys(&self) -> Vec<&str> {
+        self.current.iter().filter_map(|subject| subject.key.as_deref()).collect()
+    }
+
+    pub fn runs(&self) -> &[SavedRun] {
+        &self.runs
+    }
+}
+
+fn is_about(subject: &Subject, run: &Header) -> bool {
+    same_model_name(&subject.model, &run.model) && subject.endpoint.as_ref() == Some(&run.endpoint)
+}
+
+fn wrote_profile(run: &Measured, subject: &Subject) -> bool {
+    let Finding::Calibration { key, profile } = &run.finding else { return false };
+    subject.key.as_ref() == Some(key)
+        && subject.profile.as_ref().is_some_and(|stored| stored.calibrated_at == profile.calibrated_at)
+}
+
+/// False only where the digests show other weights.
+fn describes(profile: &Profile, run: &Header) -> bool {
+    let bare = |digest: &String| digest.trim_start_matches("sha256:").to_owned();
+    let known: Vec<_> = profile.env.fingerprint.iter().chain(&profile.env.model_digest).map(bare).collect();
+    known.is_empty() || run.digest.as_ref().is_none_or(|digest| known.contains(&bare(digest)))
+}
+
+/// Each gets its model's name, and the first addition that tells it from its namesakes.
+fn distinctly_named(mut subjects: Vec<Subject>) -> Vec<Subject> {
+    let ways: [fn(&Subject) -> Option<String>; 5] = [
+        |s| Some(s.model.clone()),
+        |s| s.key.clone(),
+        |s| Some(format!("{} on {}", s.model, s.endpoint.as_ref()?.rsplit("://").next()?)),
+        |s| Some(format!("{}, window {}", s.model, s.runs.last()?.saved.header.window)),
+        |s| Some(format!("{}, {}", s.model, s.measured_at().replace('T', " ").trim_end_matches('Z'))),
+    ];
+    for index in 0..subjects.len() {
+        let subject = &subjects[index];
+        let namesakes = || subjects.iter().filter(|other| other.model == subject.model);
+        let tells_apart = |way: &&fn(&Subject) -> Option<String>| {
+            namesakes().filter_map(way).collect::<HashSet<_>>().len() == namesakes().count()
+        };
+        let name = ways.iter().find(tells_apart).and_then(|way| way(subject));
+        subjects[index].name = name.unwrap_or_else(|| format!("{} #{}", subject.model, index + 1));
+    }
+    subjects
+}
