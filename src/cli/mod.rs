@@ -2,6 +2,7 @@
 
 mod ask;
 mod calibrate;
+mod compare;
 mod completions;
 mod context;
 mod delegate;
@@ -14,6 +15,7 @@ mod list;
 mod mcp;
 mod patterns;
 mod recall;
+mod report;
 mod route;
 mod scan;
 mod serve;
@@ -82,6 +84,10 @@ commands! {
     Recall => recall,
     /// Test tool calls on scenarios or BFCL files, and whether trimming hurts them
     Tools => tools,
+    /// Put models or runs side by side, and tell real differences from noise
+    Compare => compare,
+    /// Write what was measured as one HTML, Markdown or CSV file
+    Report => report,
     /// Print the YAML that points DSH at a model
     Route => route,
     /// Connect a model to DSH: launch it, calibrate it, and add the route and the MCP server

@@ -1,6 +1,7 @@
 //! Views of the result types: tables, progress, plots and pages.
 
 pub mod calibration;
+pub mod compare;
 pub mod delegate;
 pub mod experiments;
 pub mod launch;
