@@ -7,6 +7,7 @@ import argparse
 import json
 import multiprocessing
 import re
+import secrets
 import socket
 import statistics
 import subprocess
@@ -22,6 +23,8 @@ from serving import free_port, machine, server
 MODEL = "stub"
 HOLD = b"keep this stream open"
 STREAMS = 200
+# LiteLLM does not start without a key. The other routes ignore it.
+KEY = f"sk-{secrets.token_hex(32)}"
 
 
 def event(delta: dict[str, str], finish: str | None = None) -> bytes:
@@ -87,7 +90,10 @@ def post(request: dict[str, Any]) -> bytes:
         request | {"model": MODEL}, separators=(",", ":"), ensure_ascii=False
     ).encode()
     head = "POST /v1/chat/completions HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Type: application/json\r\n"
-    return f"{head}Content-Length: {len(body)}\r\n\r\n".encode() + body
+    return (
+        f"{head}Authorization: Bearer {KEY}\r\nContent-Length: {len(body)}\r\n\r\n".encode()
+        + body
+    )
 
 
 class Client:
@@ -266,7 +272,11 @@ def main() -> None:
                 log = scratch / "litellm.log"
                 proxies.enter_context(
                     server(
-                        command, ports[name], log, LITELLM_LOCAL_MODEL_COST_MAP="True"
+                        command,
+                        ports[name],
+                        log,
+                        LITELLM_LOCAL_MODEL_COST_MAP="True",
+                        LITELLM_MASTER_KEY=KEY,
                     )
                 )
             print(

@@ -3,12 +3,13 @@
 use crate::backend::{ChatRequest, Message};
 use crate::dsh::prompt;
 use crate::engine::tokens::Estimator;
+use crate::store::calibration::CharsPerToken;
 
 /// How every note about a cut opens.
 pub const CUT_NOTE: &str = "[dsh-bench shortened this to fit the context window.";
 const NOTE_TOKENS: u32 = 90;
 /// The estimator counts each bracket and quote of a schema; tokenizers merge them.
-const SCHEMA_BYTES_PER_TOKEN: f64 = 3.4;
+const SCHEMA_SYMBOLS_PER_TOKEN: f64 = 2.6;
 /// What a checkpoint may take beside the step that follows it.
 const LARGEST_CHECKPOINT: u32 = 2048;
 
@@ -25,7 +26,7 @@ pub struct Fit {
 pub type Original = (usize, String);
 
 pub fn tools_size(tokens: &Estimator, json: &str) -> u32 {
-    if json.is_ascii() { (json.len() as f64 / SCHEMA_BYTES_PER_TOKEN) as u32 } else { tokens.count(json) }
+    Estimator(CharsPerToken { symbols: SCHEMA_SYMBOLS_PER_TOKEN, ..tokens.0 }).count(json)
 }
 
 pub fn scaled(tokens: u32, factor: f64) -> u32 {
