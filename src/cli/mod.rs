@@ -125,7 +125,11 @@ commands! {
 pub fn main() -> ExitCode {
     let cli = parse();
     let json = cli.global.json;
-    let workers = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(4));
+    let workers = match cli.command {
+        // Handing a request from thread to thread costs a quarter of all that the proxy adds.
+        Some(Command::Serve(_)) => 1,
+        _ => std::thread::available_parallelism().map_or(1, |cores| cores.get().min(4)),
+    };
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build();
     let outcome = runtime.map_err(Into::into).and_then(|runtime| {
         let outcome = runtime.block_on(run(cli));

@@ -66,14 +66,14 @@ pub struct Job {
 impl Job {
     pub fn prepare(body: &str, trimmer: &Trimmer, rules: &ProxyConfig) -> Result<Self, Error> {
         let mut request = Request::parse(body)?;
-        if request.messages.is_empty() {
-            return Err(Error::Request("`messages` is empty".into()));
-        }
         if request.field::<u32>("n")?.is_some_and(|n| n != 1) {
             return Err(Error::Request("`n` must be 1; send one request for each answer".into()));
         }
         let (purpose, from_dsh) = (Purpose::of(&request), request.is_from_dsh());
         let saving = trimmer.apply(&mut request, body.len())?;
+        if request.messages.is_empty() {
+            return Err(Error::Request("`messages` is empty".into()));
+        }
         let streams = request.field("stream")?.unwrap_or(false);
         let wants_usage =
             request.field::<Value>("stream_options")?.is_some_and(|o| o["include_usage"] == true);
