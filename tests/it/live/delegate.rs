@@ -29,8 +29,8 @@ fn ollama_takes_the_schema_of_every_kind() {
     for (kind, key) in
         [("qa", "answers"), ("extract", "records"), ("summary", "points"), ("code", "findings")]
     {
-        let result =
-            delegate(&server, "What timed out?", &["--kind", kind, "--fields", "name", "--max-rows", "1"]);
+        let options = ["--kind", kind, "--pattern", "30 s", "--fields", "name", "--max-rows", "1"];
+        let result = delegate(&server, "What timed out?", &options);
         assert!(result[key].is_array() && result["usage"]["outputTokens"].as_u64() > Some(0), "{result}");
     }
 }
