@@ -4,6 +4,7 @@
 #![allow(dead_code)]
 
 mod basics;
+mod calibrate;
 mod delegate;
 mod mcp;
 mod panel;
