@@ -6,7 +6,6 @@
 //! assert_eq!(bench.json(["patterns", "app.log"])["lines"], 1);
 //! bench.run(["patterns", "missing.log"]).fails().says("missing.log");
 //! ```
-#![allow(dead_code)]
 
 use std::ffi::{OsStr, OsString};
 use std::io::{Read, Write};

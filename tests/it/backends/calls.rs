@@ -48,6 +48,13 @@ async fn the_servers_clocks_are_read_in_their_own_units() {
 }
 
 #[tokio::test]
+async fn loading_is_timed_apart_from_the_prefill() {
+    let load = Duration::from_millis(30);
+    let times = chat(Sim::ollama().load_time(load), &ask("Hi")).await.unwrap().finish.times;
+    assert!(times.load == Some(load) && times.prefill < Some(load / 100), "{times:?}");
+}
+
+#[tokio::test]
 async fn limits_and_sampling_are_always_sent() {
     for flavour in Flavour::ALL {
         let sim = Sim::of(flavour).always(Answer::endless()).start();

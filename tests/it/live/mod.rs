@@ -1,7 +1,6 @@
 //! Tests against real servers, real DSH and real clients, and what they share.
 //!
 //! They are `#[ignore]`d; CI runs them with `--ignored`. The scripts install what is missing.
-#![allow(dead_code)]
 
 mod basics;
 mod calibrate;
@@ -169,10 +168,6 @@ impl Dsh {
     /// The `PATH` entries that give `dsh` and its Node.js.
     pub fn path_entries() -> String {
         printed_by("dsh.sh", ["path"])
-    }
-
-    pub fn home(&self) -> &Path {
-        &self.home
     }
 
     /// Where DSH carries out tool calls.

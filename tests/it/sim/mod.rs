@@ -7,7 +7,6 @@
 //! ```
 //!
 //! `builder` has the settings, `chat` what a responder is given and `answer` what it returns.
-#![allow(dead_code, unused_imports)]
 
 mod admit;
 mod answer;
@@ -31,7 +30,7 @@ use axum::serve::ListenerExt;
 
 pub use answer::{Answer, Call, Fault};
 pub use builder::{Builder, Flavour, MODEL, Overflow};
-pub use chat::{Chat, Message, Tool};
+pub use chat::Chat;
 pub use schema::{fill, fill_with};
 pub use state::Request;
 use state::State;
