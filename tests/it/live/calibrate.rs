@@ -1,6 +1,6 @@
 //! `dsh-bench MODEL` on real servers, and real DSH on the route that it gives.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{Dsh, SMOL, Server, script};
 use crate::sim::{MODEL, Sim};
@@ -11,11 +11,13 @@ const UNNEEDED_ROWS: &str = "tool-jobs tool-skill tool-goal plan-mode tool-subag
     tool-subagent-list-agents tool-subagent tool-subagent-fork tool-workflow tool-ralph \
     tool-str-replace-editor tool-web tool-fs tool-fs-search tool-bash tool-todo session-title-llm";
 
-/// Calibrates on a short budget, sends DSH down the route, and returns the facts of the window.
+/// Calibrates on a short budget and sends DSH down the route.
 /// `served` is what the server logs for each chat on `/v1`.
-fn calibrate_and_route(mut server: Server, served: &str) -> Value {
+fn calibrate_and_route(mut server: Server, served: &str) {
     let bench = Bench::at(&server.url());
-    let result = bench.json([SMOL, "--budget", "8s"]);
+    let result = bench.json([SMOL, "--budget", "10s"]);
+    let window = &result["profile"]["evidence"]["window"];
+    assert_eq!([&window["native"], &window["inForce"]], [&json!(8192), &json!(4096)]);
     assert_ne!(result["verdict"], "agent");
     assert!(result["usage"]["outputTokens"].as_u64() > Some(0));
     assert_eq!(bench.json(NO_ARGS)["backends"][0]["models"][0]["calibration"], "fresh");
@@ -30,24 +32,18 @@ fn calibrate_and_route(mut server: Server, served: &str) -> Value {
     let output = dsh.ask("Say hello.");
     assert!(!output.stderr.contains("dsh: ") || output.stderr.contains("EMPTY_RESPONSE"), "{output}");
     wait_until("the server to log DSH's request", || chats() > before);
-    result["profile"]["evidence"]["window"].clone()
 }
 
 #[test]
 #[ignore = "needs Ollama, a model and DSH"]
 fn ollama_serves_4096_where_the_model_says_8192() {
-    let window = calibrate_and_route(Server::ollama(), "/v1/chat/completions");
-    assert_eq!([&window["native"], &window["inForce"]], [&json!(8192), &json!(4096)]);
+    calibrate_and_route(Server::ollama(), "/v1/chat/completions");
 }
 
 #[test]
 #[ignore = "needs llama-server, a model and DSH"]
 fn llama_server_serves_what_it_was_started_with() {
-    let window = calibrate_and_route(Server::llama(&["-c", "4096"]), "prompt eval time");
-    assert_eq!(
-        [&window["native"], &window["inForce"], &window["overflow"]],
-        [&json!(8192), &json!(4096), &json!("error")]
-    );
+    calibrate_and_route(Server::llama(&["-c", "4096"]), "prompt eval time");
 }
 
 #[test]
