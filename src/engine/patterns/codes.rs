@@ -85,7 +85,8 @@ fn announces(text: &str, before: &[Token], number: Range<usize>) -> bool {
     let is_joined = gap.chars().all(|between| " =:\"'([#：".contains(between));
     let is_plain =
         value.trim_start_matches('-').bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
-    if is_time || !is_joined || !is_plain {
+    let is_epoch = value.len() == 10 && value.starts_with('1');
+    if is_time || is_epoch || !is_joined || !is_plain {
         return false;
     }
     if !word.is_ascii() {

@@ -47,20 +47,26 @@ fn is_evident(line: &Line, at: usize, word: &str) -> bool {
             word.len() == 2 && follows_variable && line.text_of(at - 1).len() == 2 && word != "be";
         return word.len() >= 6 || is_in_address || is_in_dump;
     }
-    let suffix = word.trim_end_matches('.').rsplit_once('.').map(|(_, suffix)| suffix);
-    let is_address = word.bytes().skip(1).any(|byte| byte == b'@') && !word.ends_with('@');
-    let is_package = ["com.", "org.", "net."].iter().any(|root| word.starts_with(root))
-        && !word.contains(char::is_uppercase)
-        && !line.gap_after(at).starts_with([':', '[']);
     let is_web_user =
         at == 1 && line.is_variable(0) && line.gap_before(at) == " - " && line.gap_after(at) == " [";
-    is_address
-        || is_package
-        || is_web_user
-        || suffix.is_some_and(|suffix| {
-            !suffix.starts_with(char::is_uppercase) && words::is(suffix, Section::Suffix)
-        })
-        || is_numbered_thing(line, at, word)
+    is_web_user || is_address(line, at, word) || is_numbered_thing(line, at, word)
+}
+
+/// The name of a host, a file, a mailbox or an app's package.
+fn is_address(line: &Line, at: usize, word: &str) -> bool {
+    if word == "localhost" || word.trim_matches('@').contains('@') {
+        return true;
+    }
+    let Some((_, suffix)) = word.trim_end_matches('.').rsplit_once('.') else { return false };
+    if word.contains(char::is_uppercase) {
+        return !suffix.starts_with(char::is_uppercase) && words::is(suffix, Section::Suffix);
+    }
+    let is_country = suffix.len() == 2 && words::sections(suffix).is_empty();
+    let has_port =
+        line.gap_after(at) == ":" && line.is_variable(at + 1) && words::weight(word) == Weight::Name;
+    let is_package = ["com.", "org.", "net."].iter().any(|root| word.starts_with(root))
+        && !line.gap_after(at).starts_with([':', '[']);
+    words::is(suffix, Section::Suffix) || is_country || has_port || is_package
 }
 
 /// `ORD-12345` after `order` is no error code.

@@ -100,6 +100,8 @@ pub fn scan(text: &str, tokens: &mut Vec<Token>) {
                 if start > 1 && bytes[start - 1] == b':' && begins_after_scheme(bytes, start, tokens) {
                     tokens.last_mut().expect("the scheme").kind = Kind::Variable;
                 }
+            } else if let Some(length) = word_before_dots(&bytes[start..at], seen) {
+                at = start + length;
             } else if seen & DIGIT != 0 {
                 let word = &text[start..at];
                 may_have_status |= seen == DIGIT && codes::is_http_status(word);
@@ -124,6 +126,15 @@ pub fn scan(text: &str, tokens: &mut Vec<Token>) {
 
 fn is_wide_letter(bytes: &[u8]) -> bool {
     matches!(bytes, [0xe4..=0xe9, _, _] | [0xe3, 0x81..=0xbf, _])
+}
+
+/// The length of `retrying` in `retrying...3`.
+fn word_before_dots(chunk: &[u8], seen: u8) -> Option<usize> {
+    if seen & DIGIT == 0 {
+        return None;
+    }
+    let length = chunk.iter().position(|byte| !byte.is_ascii_alphabetic())?;
+    (length > 0 && chunk[length..].starts_with(b"..")).then_some(length)
 }
 
 /// `and/or`, `I/O` and Android's `E/Tag` are words.

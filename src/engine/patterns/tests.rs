@@ -23,7 +23,10 @@ fn variables_fold() {
             "{} INFO cache warmed",
             "2027-01-02T10:00:00Z|Sun Dec  4 04:51:08 2005|[02/Jan/2027:10:00:00 +0000]|3:04 PM",
         ),
-        ("peer {} left", "10.0.0.1:80|fe80::c6b3:ab:467f|db.example.com|aa:bb:cc:dd:ee:ff|ada@example.org"),
+        (
+            "peer {} left",
+            "10.0.0.1:80|fe80::c6b3:ab:467f|db.example.com|aa:bb:cc:dd:ee:ff|ada@example.org|a.example.fm|localhost:80|shop.museum:443",
+        ),
         (
             "opened {} for reading",
             r"/var/a|C:\Users\ada\b|https://a.io/x?q=red&p=two|notes.txt|/数据/报表.xlsx",
@@ -32,6 +35,7 @@ fn variables_fold() {
         ("request {} done", "7|deadbeef|0x1f|550e8400-e29b-41d4-a716-446655440000"),
         ("1\u{a0}WARN\u{a0}took {}", "3µs|4 ms"),
         ("队列“{}”已满", "甲|乙|丙丁"),
+        ("link status {} checked", "1798884000|1798884061"),
         ("deleting {}", "blk_1|blk_1 blk_2 blk_-3"),
         ("login user={} ok", "ada|root|u17|"),
         (r#"{"msg":"saved","city":"{}"}"#, "Paris|New York|Rio de Janeiro"),
@@ -89,6 +93,8 @@ fn events_stay_apart() {
         (r#"{"msg":"{}"}"#, r"\u8fde\u63a5\u5931\u8d25|\u8fde\u63a5\u6210\u529f|first\nreason|other\nreason"),
         ("调用接口失败，状态码：{}", "403|500"),
         ("{} check 7", "✓|✗"),
+        ("check {}.....0", "parity|voltage"),
+        ("setting {} is unused", "shop.order.id|shop.cart.id"),
         ("用户 {}", "登录|注销|下单"),
         ("用户{}", "张三登录成功|张三登录失败|余额不足|金额不足"),
         ("读取文件/数据/报表.xlsx{}", "完成|失败"),

@@ -34,6 +34,10 @@ const LONGEST_CHINESE_NAME: usize = 3;
 pub struct Sections(u16);
 
 impl Sections {
+    pub fn is_empty(self) -> bool {
+        self.0 == 0
+    }
+
     pub fn has(self, section: Section) -> bool {
         self.0 & (1 << section as u16) != 0
     }

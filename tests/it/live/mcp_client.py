@@ -17,11 +17,8 @@ async def main() -> None:
     ) as client:
         names = [listed.name for listed in (await client.list_tools()).tools]
         result = await client.call_tool(tool, json.loads(arguments))
-    print(
-        json.dumps(
-            {"tools": names, "isError": result.is_error, "text": result.content[0].text}
-        )
-    )
+    text = "".join(block.text for block in result.content if block.type == "text")
+    print(json.dumps({"tools": names, "isError": result.is_error, "text": text}))
 
 
 asyncio.run(main())
