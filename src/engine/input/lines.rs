@@ -1,6 +1,5 @@
 //! One stream of bytes as lines of text, in bounded memory.
 
-use std::borrow::Cow;
 use std::io::{self, BufRead, BufReader, Read};
 use std::sync::LazyLock;
 
@@ -23,7 +22,7 @@ const ESCAPE: u8 = 0x1b;
 
 /// Colours, cursor moves, titles and links.
 static TERMINAL_CODES: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\)|[ -/]*[0-~])?")
+    Regex::new(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\r\n]*(?:\x07|\x1b\\)|[ -/]*[0-~])?")
         .expect("a valid regex")
 });
 
@@ -32,8 +31,9 @@ pub struct Lines<'a> {
     reader: BufReader<Box<dyn Read + 'a>>,
     binary: bool,
     ending: u8,
-    raw: Vec<u8>,
-    cleaned: String,
+    /// Whole lines, of which those before `at` have been yielded.
+    block: String,
+    at: usize,
     cut: u64,
 }
 
@@ -52,8 +52,8 @@ impl<'a> Lines<'a> {
             binary: is_binary(&start),
             ending: if start.contains(&b'\r') && !start.contains(&b'\n') { b'\r' } else { b'\n' },
             reader: BufReader::with_capacity(BLOCK_BYTES, Box::new(io::Cursor::new(start).chain(text))),
-            raw: Vec::new(),
-            cleaned: String::new(),
+            block: String::new(),
+            at: 0,
             cut: 0,
         })
     }
@@ -68,23 +68,37 @@ impl<'a> Lines<'a> {
     }
 
     pub fn next_line(&mut self) -> io::Result<Option<&str>> {
-        self.raw.clear();
-        if (&mut self.reader).take(MAX_LINE_BYTES as u64).read_until(self.ending, &mut self.raw)? == 0 {
+        if self.at >= self.block.len() && !self.read_block()? {
             return Ok(None);
         }
-        if self.raw.pop_if(|last| *last == self.ending).is_none() && self.reader.skip_until(self.ending)? > 1
-        {
-            self.cut += 1;
+        let rest = &self.block[self.at..];
+        let length = memchr::memchr(self.ending, rest.as_bytes()).unwrap_or(rest.len());
+        self.at += length + 1;
+        Ok(Some(rest[..length].trim_end_matches('\r')))
+    }
+
+    /// Takes whole lines in bulk, since checking and cleaning them one by one costs as much as folding them.
+    fn read_block(&mut self) -> io::Result<bool> {
+        let mut bytes = std::mem::take(&mut self.block).into_bytes();
+        bytes.clear();
+        let buffered = self.reader.fill_buf()?;
+        if let Some(last) = memchr::memrchr(self.ending, buffered) {
+            bytes.extend_from_slice(&buffered[..=last]);
+            self.reader.consume(last + 1);
+        } else if (&mut self.reader).take(MAX_LINE_BYTES as u64).read_until(self.ending, &mut bytes)? == 0 {
+            return Ok(false);
+        } else if bytes.last() != Some(&self.ending) {
+            self.cut += u64::from(self.reader.skip_until(self.ending)? > 1);
+            bytes.push(self.ending);
         }
-        while self.raw.pop_if(|last| *last == b'\r').is_some() {}
-        if memchr::memchr(ESCAPE, &self.raw).is_none()
-            && let Ok(line) = str::from_utf8(&self.raw)
-        {
-            return Ok(Some(line));
+        // Only a line that was cut inside a character is not UTF-8.
+        self.block =
+            String::from_utf8(bytes).unwrap_or_else(|cut| String::from_utf8_lossy(cut.as_bytes()).into());
+        if memchr::memchr(ESCAPE, self.block.as_bytes()).is_some() {
+            self.block = TERMINAL_CODES.replace_all(&self.block, "").into_owned();
         }
-        let line: Cow<str> = String::from_utf8_lossy(&self.raw);
-        self.cleaned = TERMINAL_CODES.replace_all(&line, "").into_owned();
-        Ok(Some(&self.cleaned))
+        self.at = 0;
+        Ok(true)
     }
 }
 

@@ -1,6 +1,7 @@
 //! The few things with digits that tell events apart: statuses, error codes and the names of exceptions.
 
 use std::ops::Range;
+use std::sync::LazyLock;
 
 use super::scan::{Kind, Token};
 use super::words::{self, Section, Weight};
@@ -27,6 +28,25 @@ const HTTP_REASONS: [&str; 15] = [
 ];
 const CHINESE_ANNOUNCERS: [&str; 11] =
     ["状态码", "错误码", "返回码", "响应码", "退出码", "异常码", "结果码", "错误号", "代码", "状态", "错误"];
+/// The number after one of these is a code.
+const ANNOUNCERS: &str = "code errcode err errno errnum error errorcode exit exitcode hr hresult http ntstatus rc rcode \
+    retcode returncode sig signal sqlcode sqlstate status statuscode";
+/// These count only as JSON keys.
+const LEVEL_KEYS: &str = "level severity";
+/// After these, a code is a number that looks like a failure or follows a word for one.
+const WEAK_ANNOUNCERS: &str = "exited failed got response result ret returned with";
+
+/// The last two letters of all those words.
+static ENDINGS: LazyLock<[bool; 1024]> = LazyLock::new(|| {
+    let mut endings = [false; 1024];
+    for word in [ANNOUNCERS, LEVEL_KEYS, WEAK_ANNOUNCERS].iter().flat_map(|list| list.split(' ')) {
+        if let [.., first, second] = *word.as_bytes() {
+            endings[ending(first, second)] = true;
+        }
+    }
+    endings
+});
+
 const LONGEST_CODE: usize = 12;
 
 /// Judges a word of letters and digits by itself and by what comes `after` it.
@@ -69,12 +89,17 @@ fn is_class(word: &[u8]) -> bool {
 /// Whether the words before a number say that it is a code, as in `status=503` and `exited with 137`.
 pub fn is_announced(text: &str, before: &[Token], number: Range<usize>) -> bool {
     let Some(last) = before.last().filter(|last| last.kind == Kind::Word) else { return false };
-    // Nearly every number fails this, which spares it the look-up.
-    let ends_like_announcer = matches!(
-        text.as_bytes()[usize::from(last.end) - 1] | 0x20,
-        b'c' | b'd' | b'e' | b'g' | b'h' | b'l' | b'm' | b'o' | b'p' | b'r' | b's' | b't' | 0x80..
-    );
+    // Nearly every number fails this, which spares it the closer look.
+    let ends_like_announcer = match text.as_bytes()[last.range()] {
+        [.., 0x80..=0xff] => true,
+        [.., first, second] => ENDINGS[ending(first, second)],
+        _ => false,
+    };
     number.len() <= LONGEST_CODE && ends_like_announcer && announces(text, before, number)
+}
+
+const fn ending(first: u8, second: u8) -> usize {
+    (first % 32) as usize * 32 + (second % 32) as usize
 }
 
 fn announces(text: &str, before: &[Token], number: Range<usize>) -> bool {
@@ -95,23 +120,21 @@ fn announces(text: &str, before: &[Token], number: Range<usize>) -> bool {
             .any(|announcer| word.trim_end_matches(['为', '是']).ends_with(announcer));
     }
     let part = words::parts(word).next().unwrap_or(word);
-    let is_any = |names: &[&str]| names.iter().any(|name| part.eq_ignore_ascii_case(name));
-    if words::is(part, Section::Code) {
-        true
-    } else if word == "ERROR" && !gap.contains('=') {
-        // After the level comes a process id more often than a code.
-        after.starts_with(':') || after.starts_with(" (")
-    } else if is_any(&["error", "err"]) {
-        true
-    } else if is_any(&["level", "severity"]) {
-        gap.contains("\":")
-    } else if is_any(&["with", "exited"]) {
+    let is_in = |list: &str| {
+        list.as_bytes().split(|&byte| byte == b' ').any(|name| name.eq_ignore_ascii_case(part.as_bytes()))
+    };
+    let tells_of_an_exit = || {
         let mut recent = before.iter().rev().take(3).map(|token| &text[token.range()]);
-        is_failure_like(value)
-            || recent.any(|word| matches!(word, "exited" | "exiting" | "Exited" | "failed"))
-    } else {
-        is_any(&["result", "ret", "returned", "response", "got", "failed"]) && is_failure_like(value)
+        is_in("exited with") && recent.any(|word| matches!(word, "exited" | "exiting" | "Exited" | "failed"))
+    };
+    if word == "ERROR" && !gap.contains('=') {
+        // After the level comes a process id more often than a code.
+        return after.starts_with(':') || after.starts_with(" (");
     }
+    is_in(ANNOUNCERS)
+        || (gap.contains("\":") && is_in(LEVEL_KEYS))
+        || (is_failure_like(value) && is_in(WEAK_ANNOUNCERS))
+        || tells_of_an_exit()
 }
 
 fn is_failure_like(value: &str) -> bool {

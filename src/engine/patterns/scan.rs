@@ -32,6 +32,9 @@ impl Token {
     }
 }
 
+/// For the signature. Each has a byte that UTF-8 never has.
+const SEEDS: [u64; 2] = [0x9e37_79b9_7f4a_ff15, 0xd1b5_4a32_d192_ff03];
+
 const BREAK: u8 = 1;
 const DIGIT: u8 = 2;
 const SLASH: u8 = 4;
@@ -173,9 +176,25 @@ fn begins_after_scheme(bytes: &[u8], start: usize, tokens: &[Token]) -> bool {
 
 /// Lines with the same words and codes have the same signature.
 pub fn signature(text: &str, tokens: &[Token]) -> u64 {
-    let constants = tokens.iter().filter(|token| !token.is_variable());
-    constants
-        .fold(u64::from(tokens.is_empty()), |hash, token| mix(hash, hash_of(&text.as_bytes()[token.range()])))
+    let mut hash = u64::from(tokens.is_empty());
+    for token in tokens.iter().filter(|token| !token.is_variable()) {
+        let Range { mut start, end } = token.range();
+        while start < end {
+            let piece = sixteen_bytes(&text.as_bytes()[start..]) << (128 - 8 * (end - start).min(16));
+            let product =
+                u128::from(piece as u64 ^ hash ^ SEEDS[0]) * u128::from((piece >> 64) as u64 ^ SEEDS[1]);
+            hash = product as u64 ^ (product >> 64) as u64;
+            start += 16;
+        }
+        hash = hash.wrapping_add(1);
+    }
+    hash
+}
+
+/// Reading past a word's end and shifting the excess out spares a branch on its length.
+fn sixteen_bytes(bytes: &[u8]) -> u128 {
+    let padded = || bytes.iter().rfold(0, |piece, &byte| piece << 8 | u128::from(byte));
+    bytes.first_chunk().map_or_else(padded, |&chunk| u128::from_le_bytes(chunk))
 }
 
 pub fn hash_of(word: &[u8]) -> u64 {

@@ -17,7 +17,6 @@ pub enum Section {
     Identity,
     Naming,
     Meaning,
-    Code,
     Thread,
     Unit,
     Date,
@@ -25,7 +24,8 @@ pub enum Section {
 }
 
 /// In the order of [`Section`].
-const HEADINGS: &str = "trouble level outcome verdict grammar preposition noun identity naming meaning code thread unit date suffix";
+const HEADINGS: &str =
+    "trouble level outcome verdict grammar preposition noun identity naming meaning thread unit date suffix";
 const LONGEST_WORD: usize = 16;
 const LONGEST_CHINESE_NAME: usize = 3;
 
