@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
-use toml_edit::{DocumentMut, Item, TableLike, Value};
+use toml_edit::{DocumentMut, Value};
 
 use crate::dsh::patch::Change;
-use crate::store::config::Config;
+use crate::store::config::{Config, edit};
 use crate::store::{Home, atomic, hinted, text};
 
 const RECORD: &str = "setup.json";
@@ -40,7 +40,7 @@ impl Settings {
             Self { home: home.clone(), document: text.parse()?, on_disk, record: BTreeMap::new() };
         for (key, Setting { was, set }) in atomic::read_json::<BTreeMap<String, _>>(&home.join(RECORD))? {
             if settings.get(&key) == Some(set) {
-                settings.put(&key, was.map(|was| was.parse()).transpose()?)?;
+                edit::put(&mut settings.document, &key, was.map(|was| was.parse()).transpose()?)?;
             }
         }
         Ok(settings)
@@ -58,37 +58,7 @@ impl Settings {
     pub fn set(&mut self, key: &str, value: impl Into<Value>) -> Result<()> {
         let (value, was) = (value.into(), self.get(key));
         self.record.insert(key.into(), Setting { was, set: value.to_string() });
-        self.put(key, Some(value))
-    }
-
-    fn put(&mut self, key: &str, value: Option<Value>) -> Result<()> {
-        let (table_name, name) =
-            key.rsplit_once('.').map_or((None, key), |(table, name)| (Some(table), name));
-        let table: &mut dyn TableLike = match table_name {
-            None => self.document.as_table_mut(),
-            Some(table) => (self.document.entry(table).or_insert_with(toml_edit::table).as_table_like_mut())
-                .with_context(|| format!("`{table}` in config.toml is not a table"))?,
-        };
-        match (value, table.get_mut(name).and_then(Item::as_value_mut)) {
-            (Some(mut value), Some(old)) => {
-                *value.decor_mut() = old.decor().clone();
-                *old = value;
-            }
-            (Some(value), None) => drop(table.insert(name, value.into())),
-            (None, _) => drop(table.remove(name)),
-        }
-        // An emptied table goes, unless the user has written a comment at it.
-        let is_bare = |item: &Item| {
-            let decor = item.as_table().filter(|table| table.is_empty()).map(|table| table.decor());
-            decor.is_some_and(|decor| {
-                [decor.prefix(), decor.suffix()]
-                    .into_iter()
-                    .flatten()
-                    .all(|raw| !raw.as_str().unwrap_or("").contains('#'))
-            })
-        };
-        self.document.retain(|name, item| Some(name) != table_name || !is_bare(item));
-        Ok(())
+        edit::put(&mut self.document, key, Some(value))
     }
 
     pub fn change(&self) -> Change {
@@ -97,8 +67,7 @@ impl Settings {
         let after = match text {
             _ if toml::from_str::<toml::Table>(&text).ok() == toml::from_str(old).ok() => before.clone(),
             _ if text.trim().is_empty() => None,
-            _ if old.contains("\r\n") => Some(text.replace("\r\n", "\n").replace('\n', "\r\n")),
-            _ => Some(text),
+            _ => Some(edit::text_like(old, &self.document)),
         };
         Change { path: Config::path(&self.home), before, after }
     }

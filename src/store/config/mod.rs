@@ -1,6 +1,7 @@
 //! config.toml. Every setting has a default, and a key that is not known is an error.
 
 pub mod delegate;
+pub mod edit;
 pub mod guard;
 pub mod launch;
 pub mod proxy;
