@@ -8,7 +8,6 @@ use anyhow::Result;
 
 use super::Context;
 use super::context::usage;
-use super::serve::background_notes;
 use crate::serve::mcp::{self, Options};
 use crate::serve::standby::{Duties, stand_by};
 
@@ -41,7 +40,7 @@ pub async fn run(args: Args, context: &Context) -> Result<ExitCode> {
     }
     let choice = context.choice(args.model.as_deref());
     let duties = Duties { proxy: args.proxy, launch: args.launch };
-    let standby = stand_by(duties, &context.home, choice.clone(), background_notes()).await;
+    let standby = stand_by(duties, &context.home, choice.clone(), |line| context.note(line)).await;
     let working_folder = std::env::current_dir()?;
     let options =
         Options { home: context.home.clone(), choice, working_folder, client_timeout: args.timeout };

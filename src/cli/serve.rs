@@ -69,7 +69,7 @@ pub async fn run(args: Args, context: &Context) -> Result<ExitCode> {
 }
 
 /// Prints from a thread of its own, and drops lines sooner than let a blocked console hold up a request.
-pub fn background_notes() -> impl Fn(&str) + Clone + Send + Sync {
+fn background_notes() -> impl Fn(&str) + Send + Sync {
     let (sender, lines) = std::sync::mpsc::sync_channel::<String>(256);
     std::thread::spawn(move || lines.iter().for_each(|line| super::context::note(&line)));
     move |line| drop(sender.try_send(line.into()))

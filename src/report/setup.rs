@@ -7,9 +7,9 @@ pub fn diffs(changes: &[Changed]) -> String {
 }
 
 pub fn written(changes: &[Changed]) -> String {
-    let line = |change: &Changed| match &change.backup {
-        Some(backup) => format!("Changed {} (backup: {})\n", change.path.display(), backup.display()),
-        None => format!("Wrote {}\n", change.path.display()),
+    let line = |Changed { path, action, backup, .. }: &Changed| match backup {
+        Some(backup) => format!("{action} {} (backup: {})\n", path.display(), backup.display()),
+        None => format!("{action} {}\n", path.display()),
     };
     changes.iter().map(line).collect()
 }

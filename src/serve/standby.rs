@@ -33,10 +33,10 @@ pub async fn stand_by(
     duties: Duties,
     home: &Home,
     choice: Choice,
-    log: impl Fn(&str) + Clone + Send + Sync + 'static,
+    log: impl Fn(&str),
 ) -> impl Future<Output = Infallible> {
     let claim = match duties.proxy {
-        true => Some(Claim::new(home, choice, log.clone()).await),
+        true => Some(Claim::new(home, choice).await),
         false => None,
     };
     async move {
@@ -63,8 +63,9 @@ struct Claim {
 }
 
 impl Claim {
-    async fn new(home: &Home, choice: Choice, log: impl Fn(&str) + Send + Sync + 'static) -> Result<Self> {
-        let proxy = Proxy::new(home.clone(), Options { choice, ..Default::default() }, log)?;
+    async fn new(home: &Home, choice: Choice) -> Result<Self> {
+        // Our stderr is DSH's. The lines for each request stay in the proxy's journal.
+        let proxy = Proxy::new(home.clone(), Options { choice, ..Default::default() }, |_| {})?;
         let address = proxy.settings().config.proxy.listen;
         proxy.check_address(address)?;
         Ok(Self { proxy, address, listener: TcpListener::bind(address).await.ok() })

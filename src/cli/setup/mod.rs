@@ -127,7 +127,7 @@ fn render(outcome: &Outcome, has_servers: bool) -> String {
     text + &match (outcome.applied, outcome.provider.as_ref().zip(outcome.model.as_ref())) {
         (false, _) => "This was a dry run.".into(),
         (true, Some((provider, model))) => format!(
-            "The test request was answered in {:.1} s. Start DSH ({}): it has {model} under `{provider}`.\n\
+            "The test request was answered in {:.2} s. Start DSH ({}): it has {model} under `{provider}`.\n\
              `dsh-bench setup --undo` takes this out again.",
             outcome.test_seconds.unwrap_or_default(),
             outcome.profiles.join(", "),

@@ -68,6 +68,8 @@ pub struct Change {
 #[derive(Debug, Clone, Serialize)]
 pub struct Changed {
     pub path: PathBuf,
+    /// `created`, `changed` or `removed`.
+    pub action: &'static str,
     pub diff: String,
     pub backup: Option<PathBuf>,
 }
@@ -102,7 +104,12 @@ impl Change {
     pub fn preview(&self) -> Changed {
         let [before, after] = [&self.before, &self.after].map(|text| text.as_deref().unwrap_or_default());
         let diff = similar::TextDiff::from_lines(before, after).unified_diff().context_radius(0).to_string();
-        Changed { path: self.path.clone(), diff: diff.replace("\r\n", "\n"), backup: None }
+        let action = match (&self.before, &self.after) {
+            (None, _) => "created",
+            (_, None) => "removed",
+            _ => "changed",
+        };
+        Changed { path: self.path.clone(), action, diff: diff.replace("\r\n", "\n"), backup: None }
     }
 
     /// Keeps the old text in `backups`, under a name that no earlier backup has.

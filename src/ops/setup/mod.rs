@@ -230,7 +230,7 @@ fn caution(model: &str, profile: Option<&Profile>, is_default: bool) -> Option<S
         Some(Verdict::Delegate) => Some(format!("{model} is fit for delegation but not as an agent{role}.")),
         Some(Verdict::Unfit) => Some(format!("{model} was unfit both as an agent and for delegation{role}.")),
         Some(Verdict::Unknown) | None => {
-            Some(format!("What {model} can do is not known yet: run `dsh-bench {model}`."))
+            Some(format!("{model} has no verdict yet: run `dsh-bench {model}`."))
         }
     }
 }
