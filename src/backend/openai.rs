@@ -52,6 +52,12 @@ async fn llama_server(http: &Http, id: String, entry: &Value) -> Result<ModelFac
         loaded_context: size(&props["default_generation_settings"]["n_ctx"]).or(size(&meta["n_ctx"])),
         tools: caps["supports_tools"].as_bool().or(caps["supports_tool_calls"].as_bool()),
         vision: props["modalities"]["vision"].as_bool(),
+        // A template without the switch may still think, so its absence tells nothing.
+        thinking: props["chat_template"]
+            .as_str()
+            .unwrap_or_default()
+            .contains("enable_thinking")
+            .then_some(true),
         slots: size(&props["total_slots"]),
         traits: match meta {
             Value::Null => String::new(),

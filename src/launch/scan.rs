@@ -11,6 +11,7 @@ use super::footprint::Shape;
 use super::memory::Memory;
 use super::{gguf, with_user_folder};
 use crate::store::config::launch::{CacheType, LaunchConfig};
+use crate::store::identity;
 
 /// Deep enough for `publisher/repository/quantisation/file` and the Hugging Face cache.
 const DEPTH: usize = 4;
@@ -47,14 +48,15 @@ impl ModelFile {
     /// Opens a model by any of its shards.
     pub fn open(path: &Path) -> Result<Self, Error> {
         let path = std::path::absolute(path).map_err(gguf::Error::Io)?;
-        let (name, files) = shards(&path);
+        let (name, first) = first_shard(&path);
+        let files = identity::shards(&first);
         let size_bytes = files.iter().try_fold(0, |sum, file| match file.metadata() {
             Ok(metadata) if metadata.is_file() => Ok(sum + metadata.len()),
             Ok(_) => Err(Error::Header(gguf::Error::NotGguf)),
             Err(_) if *file != path => Err(Error::MissingShard(file.clone())),
             Err(error) => Err(Error::Header(error.into())),
         })?;
-        let metadata = gguf::read(&files[0])?;
+        let metadata = gguf::read(&first)?;
         let text = |key| metadata.get(key).and_then(Value::as_str);
         let architecture = text("general.architecture");
         if architecture == Some("clip") || name.to_lowercase().contains("mmproj") {
@@ -67,7 +69,7 @@ impl ModelFile {
             .and_then(|architecture| metadata.get(&format!("{architecture}.context_length"))?.as_u64())
             .and_then(|context| u32::try_from(context).ok().filter(|context| *context > 0));
         Ok(Self {
-            path: files[0].clone(),
+            path: first,
             name,
             shards: files.len() as u32,
             size_bytes,
@@ -88,18 +90,17 @@ impl ModelFile {
     }
 }
 
-/// The model's name and all its files: `NAME.gguf`, or `NAME-00001-of-0000N.gguf` and the rest.
-fn shards(path: &Path) -> (String, Vec<PathBuf>) {
+/// The model's name and its first file: `NAME.gguf`, or `NAME-00001-of-0000N.gguf`.
+fn first_shard(path: &Path) -> (String, PathBuf) {
     let stem = path.file_stem().unwrap_or_default().to_string_lossy();
     let number = |digits: &str| digits.parse::<u32>().ok().filter(|number| digits.len() == 5 && *number > 0);
     let split = stem.rsplit_once("-of-").and_then(|(rest, count)| {
         let (name, index) = rest.rsplit_once('-')?;
         number(index).and(number(count)).map(|count| (name, count))
     });
-    let Some((name, count)) = split else { return (stem.into_owned(), vec![path.to_owned()]) };
+    let Some((name, count)) = split else { return (stem.into_owned(), path.to_owned()) };
     let extension = path.extension().unwrap_or_default().to_string_lossy();
-    let shard = |index| path.with_file_name(format!("{name}-{index:05}-of-{count:05}.{extension}"));
-    (name.to_owned(), (1..=count).map(shard).collect())
+    (name.to_owned(), path.with_file_name(format!("{name}-00001-of-{count:05}.{extension}")))
 }
 
 #[derive(Debug, Serialize)]
@@ -135,7 +136,7 @@ pub fn scan(folders: &[PathBuf], context: Option<u32>, config: &LaunchConfig) ->
     let mut seen = BTreeSet::new();
     for (root, depth) in roots {
         for path in gguf_files(&root, depth, &mut scan.unreadable) {
-            let first = shards(&path).1.swap_remove(0);
+            let first = first_shard(&path).1;
             if !seen.insert(first.canonicalize().unwrap_or(first)) {
                 continue;
             }

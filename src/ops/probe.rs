@@ -72,8 +72,8 @@ async fn list_tools(process: &mut Child) -> Option<Vec<String>> {
 #[derive(Debug, PartialEq)]
 pub enum PortHolder {
     Nobody,
-    /// Our proxy with this home, and its `/health`.
-    Proxy(Value),
+    /// Our proxy with this home.
+    Proxy,
     /// Any other program, or our proxy with another home.
     Stranger,
 }
@@ -96,7 +96,7 @@ pub async fn port_holder(proxy: &ProxyConfig, home: &Home) -> PortHolder {
             if health["name"] == env!("CARGO_PKG_NAME")
                 && health["home"] == *home.path().to_string_lossy() =>
         {
-            PortHolder::Proxy(health)
+            PortHolder::Proxy
         }
         _ => PortHolder::Stranger,
     }

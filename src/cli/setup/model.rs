@@ -97,7 +97,11 @@ async fn pick(
         [] => return Err(nothing_running()),
         [Candidate::Served { .. }] => 0,
         _ if !args.yes && !args.dry_run => ask::choose("Which one?", &labels, hint).await?,
-        [_] => 0,
+        [_]
+        | [
+            Candidate::ToLaunch { target: Target::File(_), .. },
+            Candidate::ToLaunch { target: Target::Ollama, .. },
+        ] => 0,
         _ => {
             return Err(hinted(
                 format!("there are several to choose from:\n  {}", labels.join("\n  ")),

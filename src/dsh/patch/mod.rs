@@ -50,7 +50,7 @@ impl Author {
     }
 
     fn mark(self, value: &Value) -> String {
-        format!("{} ({})", self.label(), hex::encode(&Sha256::digest(canonical(value).to_string())[..4]))
+        format!("{} ({})", self.label(), checksum(value))
     }
 }
 
@@ -143,7 +143,12 @@ impl Patch {
         self.add_row(&json!({"id": id, "config": config}), by)
     }
 
+    /// Adds nothing if the last row for that id says the same already.
     pub fn add_row(&mut self, row: &Value, by: Author) -> Result<(), Error> {
+        let last = row["id"].as_str().and_then(|id| self.rows_named(id).last());
+        if last.is_some_and(|place| self.value(&place) == row) {
+            return Ok(());
+        }
         self.append(&[], None, row, by)
     }
 
@@ -158,6 +163,22 @@ impl Patch {
         };
         let edited = self.marked(by).into_iter().filter(|place| !holds_providers(place));
         Ok(edited.map(|place| self.text[..self.root.at(&place).start].matches('\n').count() + 1).collect())
+    }
+
+    /// Takes out the entries with these [`checksums`], from a text that has lost its comments.
+    pub fn remove_unmarked(&mut self, checksums: &[String]) -> Result<(), Error> {
+        for wanted in checksums.iter().rev() {
+            let providers = self.providers_place().into_iter().flat_map(|providers| self.children(providers));
+            let found = self
+                .children(vec![])
+                .chain(providers)
+                .filter(|place| checksum(self.value(place)) == *wanted)
+                .last();
+            if let Some(place) = found {
+                self.remove(&place)?;
+            }
+        }
+        Ok(())
     }
 
     fn value(&self, place: &[usize]) -> &Value {
@@ -244,6 +265,16 @@ impl Patch {
         *self = edited.ok_or(Error::Uneditable)?;
         Ok(())
     }
+}
+
+fn checksum(value: &Value) -> String {
+    hex::encode(&Sha256::digest(canonical(value).to_string())[..4])
+}
+
+/// The checksums in the marks of `by`, in the order of the text.
+pub fn checksums(text: &str, by: Author) -> Vec<String> {
+    let marks = text.lines().filter_map(|line| line.trim().strip_prefix(by.label()));
+    marks.map(|mark| mark.trim_matches([' ', '(', ')']).into()).collect()
 }
 
 /// A second model on the same server joins the first, which a default or a saved session may name.

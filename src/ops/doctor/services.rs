@@ -27,7 +27,7 @@ pub async fn check(patient: &Patient<'_>, profile: &str, layers: &Layers, findin
     }
     let is_hosted = args.iter().any(|arg| arg == PROXY_FLAG);
     match port_holder(&patient.config.proxy, patient.home).await {
-        PortHolder::Proxy(_) => findings.ok("proxy", format!("the proxy answers at {address}")),
+        PortHolder::Proxy => findings.ok("proxy", format!("the proxy answers at {address}")),
         PortHolder::Nobody if is_hosted => {
             findings.ok("proxy", format!("`{profile}` starts the proxy at {address}"))
         }

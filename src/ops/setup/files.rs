@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde_json::{Value, json};
 
+use super::added::Added;
 use super::{Connection, Wishes};
 use crate::dsh::install::{Install, Layers};
 use crate::dsh::patch::{self, Author, Change, DEFAULT_MODEL_ROW, PROVIDERS_ROW, Patch};
@@ -17,9 +18,9 @@ const BY: Author = Author::Setup;
 
 /// A profile's files as they would be had `setup` never run.
 fn users_layers(dsh: &Install, profile: &str) -> Result<Layers> {
-    let mut layers = dsh.layers(profile)?;
+    let (mut layers, added) = (dsh.layers(profile)?, Added::read(dsh)?);
     for (patch, path) in &mut layers.patches {
-        patch.remove_added(BY).map_err(|error| error.in_file(path))?;
+        added.remove_from(patch, path).map_err(|error| error.in_file(path))?;
     }
     Ok(layers)
 }
@@ -64,33 +65,38 @@ pub fn additions(
     wishes: &Wishes,
     notes: &mut Vec<String>,
 ) -> Result<Vec<Change>> {
-    let route = &connection.route;
+    let (route, added) = (&connection.route, Added::read(dsh)?);
     let add_route = |patch: &mut Patch| patch.set_provider(&route.provider, &route.body, BY, false);
     let (mut referred_to, mut changes) = (Vec::new(), Vec::new());
     // Such a row would hide a route in any profile's own file.
     let route_goes_in_home = Patch::read(&dsh.home_patch())?.config(PROVIDERS_ROW).is_some();
     if route_goes_in_home {
-        changes.push(redo(dsh.home_patch(), add_route)?);
+        changes.push(redo(dsh.home_patch(), &added, add_route)?);
     }
     for profile in &connection.profiles {
         dsh.require_profile(profile)?;
         let extras = Extras::choose(dsh, profile, connection, wishes, notes)?;
         referred_to.extend(extras.files);
-        changes.push(redo(dsh.profile_patch(profile), |patch| {
+        changes.push(redo(dsh.profile_patch(profile), &added, |patch| {
             if !route_goes_in_home {
                 add_route(patch)?;
             }
             extras.rows.iter().try_for_each(|row| patch.add_row(row, BY))
         })?);
     }
+    changes.push(added.after(&changes)?);
     referred_to.sort();
     referred_to.dedup();
     let files = referred_to.into_iter().map(|(path, text)| Change::to(path, Some(text)));
     files.chain(changes.into_iter().map(Ok)).collect()
 }
 
-fn redo(path: PathBuf, add: impl FnOnce(&mut Patch) -> Result<(), patch::Error>) -> Result<Change> {
-    Change::of_patch(&path, CREATED, |patch| patch.remove_added(BY).and_then(|_| add(patch)))
+fn redo(
+    path: PathBuf,
+    added: &Added,
+    add: impl FnOnce(&mut Patch) -> Result<(), patch::Error>,
+) -> Result<Change> {
+    Change::of_patch(&path, CREATED, |patch| added.remove_from(patch, &path).and_then(|_| add(patch)))
 }
 
 /// What one profile gets beside the route.
@@ -171,10 +177,10 @@ fn preset_files(dsh: &Install) -> [(PathBuf, String); 2] {
 
 /// Rows go before the files that they refer to.
 pub fn removals(dsh: &Install, notes: &mut Vec<String>) -> Result<Vec<Change>> {
-    let mut changes = Vec::new();
+    let (mut changes, added) = (Vec::new(), Added::read(dsh)?);
     for path in dsh.profiles().iter().map(|profile| dsh.profile_patch(profile)).chain([dsh.home_patch()]) {
         let mut change = Change::of_patch(&path, CREATED, |patch| {
-            let kept = patch.remove_added(BY)?.into_iter();
+            let kept = added.remove_from(patch, &path)?.into_iter();
             notes.extend(
                 kept.map(|line| format!("{}, line {line}, stays: it was edited since.", path.display())),
             );
@@ -187,7 +193,7 @@ pub fn removals(dsh: &Install, notes: &mut Vec<String>) -> Result<Vec<Change>> {
     let texts: Vec<&String> =
         changes.iter().filter_map(|change| change.after.as_ref()).chain(&settings).collect();
     let is_named = |name: &str| texts.iter().any(|text| text.contains(name));
-    let mut unused = Vec::new();
+    let mut unused = vec![added.removed()?];
     if !is_named(HOOK_ROW) {
         unused.push(Change::to(hooks_path(dsh), None)?);
     }

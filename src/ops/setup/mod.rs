@@ -2,6 +2,7 @@
 //!
 //! The caller finds or starts a server, calibrates, makes a [`Plan`], shows it, and applies it.
 
+mod added;
 mod candidates;
 mod configure;
 mod files;

@@ -57,7 +57,7 @@ fn the_fix_for_a_wrong_window_and_for_thinking_works() {
 
 #[test]
 fn each_fault_in_dshs_files_is_named() {
-    let sim = Sim::llama().native(65536).window(16384).start();
+    let sim = Sim::llama().native(65536).window(16384).thinking().start();
     let ours = route(&sim, 16384);
     let hiding = "- id: llm-pi-ai\n  config: {providers: {}}\n";
     let twice = "- insert: [{id: a, name: x}]\n- insert: [{id: a, name: x}]\n";
@@ -67,6 +67,7 @@ fn each_fault_in_dshs_files_is_named() {
     let own = "profiles/web/cordis.patch.yml";
     for (file, content, level, text) in [
         (own, ours.clone(), "fail", "16384, too small for DSH"),
+        (own, ours.clone(), "warn", "leaves sim:1b thinking"),
         (own, ours.clone() + hiding, "fail", "is hidden by a later"),
         ("cordis.patch.yml", hiding.into(), "fail", "is hidden by a later"),
         ("settings.yaml", "llm-pi-ai: {providers: {mine: {models: []}}}".into(), "warn", "overrides models"),

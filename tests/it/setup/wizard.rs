@@ -161,3 +161,23 @@ fn a_model_is_calibrated_once() {
     desk.bench.run(setup).ok();
     assert_eq!(sim.chats().len(), requests + 1);
 }
+
+#[test]
+fn rows_are_still_ours_after_another_program_has_dropped_the_comments() {
+    let sim = Sim::llama().start();
+    let desk = Desk::new(&sim);
+    let own = "- {id: tool-web, disabled: true}\n";
+    desk.write_patch("headless", own);
+    let before = snapshot(&desk.dsh());
+    let setup = desk.setup(&["--yes", "--lean"]);
+    desk.bench.run(&setup).ok();
+    let patch = desk.patch("headless");
+    desk.write_patch(
+        "headless",
+        &String::from_iter(patch.text().split_inclusive('\n').filter(|line| !line.contains('#'))),
+    );
+
+    assert_eq!(desk.bench.json(&setup)["changes"], json!([]));
+    desk.bench.run(["setup", "--undo", "--yes"]).ok();
+    assert_eq!(snapshot(&desk.dsh()), before);
+}
