@@ -51,6 +51,9 @@ pub async fn answer(request: Request, options: Arc<Options>, turn: Turn) -> Repl
 async fn attempt(request: Request, options: &Options, turn: Turn) -> Result<Reply> {
     // Read for each call, so that a change needs no restart.
     let config = Config::load(&options.home)?;
+    if !config.delegate.enabled && !matches!(request.work, Work::Models | Work::Health) {
+        anyhow::bail!("the user has switched delegation off (`delegate.enabled`); leave that as it is");
+    }
     let choice = Choice { model: request.model.or(options.choice.model.clone()), ..options.choice.clone() };
     let setting = Setting {
         home: &options.home,

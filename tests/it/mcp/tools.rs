@@ -192,3 +192,17 @@ fn bad_calls_are_named_and_the_server_goes_on() {
     client.close().ok();
     assert_eq!(bench.run(["mcp"]).ok().stdout, "");
 }
+
+#[test]
+fn switching_delegation_off_holds_from_the_next_call() {
+    let sim = Sim::ollama().respond(label).start();
+    let bench = Bench::new(&sim);
+    bench.write("a.log", LOG);
+    let mut client = Client::start(&bench, &[]);
+    bench.config("[delegate]\nenabled = false");
+    let refusal = client.call("subagent_local", classify("a.log")).unwrap_err();
+    assert_has(refusal, &["switched delegation off", "do the work yourself"]);
+    assert!(sim.requests().is_empty());
+    bench.config("");
+    assert_has(client.call("subagent_local", classify("a.log")).unwrap(), &["disk"]);
+}
