@@ -3,6 +3,7 @@
 //! They are `#[ignore]`d; CI runs them with `--ignored`. The scripts install what is missing.
 
 mod basics;
+mod browser;
 mod calibrate;
 mod delegate;
 mod mcp;
