@@ -4,12 +4,12 @@ use std::net::SocketAddr;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use axum::Router;
 use serde_json::json;
 use tokio::net::TcpListener;
 
 use super::Context;
 use crate::engine::session::Choice;
+use crate::serve::panel;
 use crate::serve::proxy::{Options, Proxy};
 use crate::store::config::trim::Preset;
 use crate::store::{captures, hinted};
@@ -53,6 +53,7 @@ pub async fn run(args: Args, context: &Context) -> Result<ExitCode> {
     let url = format!("http://{}/v1", listener.local_addr()?);
     let preset = settings.trimmer.config().preset;
     context.note(format!("Listening on {url} with preset {}. Ctrl-C stops it.", preset.name()));
+    context.note(format!("The panel is at http://{}/", listener.local_addr()?));
     if args.capture || settings.config.proxy.capture {
         context.note(format!("Requests are saved in {}.", captures::folder(&context.home).display()));
     }
@@ -64,7 +65,7 @@ pub async fn run(args: Args, context: &Context) -> Result<ExitCode> {
     };
     let warming = proxy.clone();
     tokio::spawn(async move { warming.warm_up().await });
-    proxy.serve(listener, Router::new(), stop).await?;
+    panel::serve(proxy, listener, stop).await?;
     Ok(ExitCode::SUCCESS)
 }
 

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use axum::Router;
 use tokio::net::TcpListener;
 
+use super::panel;
 use super::proxy::{Options, Proxy};
 use crate::backend::{self, Backend};
 use crate::engine::session::Choice;
@@ -74,7 +74,7 @@ impl Claim {
     async fn serve(mut self) -> Result<()> {
         loop {
             if let Some(listener) = self.listener {
-                return self.proxy.serve(listener, Router::new(), std::future::pending()).await;
+                return panel::serve(self.proxy, listener, std::future::pending()).await;
             }
             tokio::time::sleep(RETRY).await;
             self.listener = TcpListener::bind(self.address).await.ok();
