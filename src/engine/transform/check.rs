@@ -33,7 +33,7 @@ impl Fault {
             Self::TooShort => "answer too short",
             Self::Chatter => "chatter",
             Self::AddedLink => "link added",
-            Self::Invented => "words or numbers not in the source",
+            Self::Invented => "unfaithful answer",
             Self::Glossary => "glossary not followed",
             Self::Structure => "markup would change",
         }
@@ -78,7 +78,7 @@ pub(super) fn check<'a>(segment: &str, answer: &'a str, may_shorten: bool) -> Re
         Err(Fault::TooShort)
     } else if has_active_text(&after) && !has_active_text(&before) {
         Err(Fault::AddedLink)
-    } else if has_new_version(&before, &after) {
+    } else if has_new_version(&before, &after) || (!may_shorten && lacks_number(&before, &after)) {
         Err(Fault::Invented)
     } else {
         Ok(answer)
@@ -95,10 +95,20 @@ fn sounds_like_chatter(segment: &str) -> bool {
 fn has_new_version(segment: &str, answer: &str) -> bool {
     static DOTTED: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"[0-9]+\.[0-9]+").expect("a valid pattern"));
-    let digits = |text: &str| text.chars().filter(char::is_ascii_digit).collect::<String>();
+
     DOTTED
         .find_iter(answer)
         .any(|number| !digits(segment).contains(digits(number.as_str()).trim_start_matches('0')))
+}
+
+/// Only a number with three significant digits has to stay: a round or a small one may become a word.
+fn lacks_number(segment: &str, answer: &str) -> bool {
+    let numbers = segment.split(|c: char| !c.is_ascii_digit()).map(|number| number.trim_matches('0'));
+    numbers.filter(|number| number.len() >= 3).any(|number| !digits(answer).contains(number))
+}
+
+fn digits(text: &str) -> String {
+    text.chars().filter(char::is_ascii_digit).collect()
 }
 
 /// Whether `answer` repeats the answer of one of the prompt's examples, which a small model does when it is lost.
@@ -144,6 +154,7 @@ mod tests {
         ] {
             assert_eq!(check(segment, answer, false), Err(fault), "{answer}");
         }
+        assert_eq!(check("A string (139 chars)", "Il fait beau", false), Err(Fault::Invented));
         assert_eq!(check(segment, "Run {1}", true), Ok("Run {1}"));
     }
 

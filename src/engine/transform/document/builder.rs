@@ -12,6 +12,8 @@ use super::{Segment, is_wide};
 
 /// Markup nested deeper than this ends a segment instead of travelling in it.
 const MAX_NESTING: usize = 32;
+/// Bounds the memory that one endless paragraph takes.
+const MAX_RUN_PIECES: usize = 10_000;
 /// What a placeholder adds to the length of a segment.
 const PLACEHOLDER_BYTES: usize = 6;
 
@@ -35,6 +37,9 @@ impl<'a> Builder<'a> {
     }
 
     pub fn push(&mut self, range: Range<usize>, kind: Kind) {
+        if self.run.len() == MAX_RUN_PIECES {
+            self.boundary();
+        }
         self.run.push(Piece { range, kind });
     }
 

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use pulldown_cmark::{Event, LinkType, OffsetIter, Options, Parser, Tag, TagEnd};
+use pulldown_cmark::{BrokenLink, Event, LinkType, Options, Parser, Tag, TagEnd};
 
 use super::builder::Builder;
 use super::html::{self, Flow};
@@ -12,7 +12,7 @@ use super::render::{Place, Syntax};
 /// Each costs a search through the document.
 const MAX_COUNTED_LINKS: usize = 1000;
 
-pub(super) fn events(source: &str) -> OffsetIter<'_> {
+pub(super) fn events(source: &str) -> impl Iterator<Item = (Event<'_>, Range<usize>)> {
     let options = Options::ENABLE_TABLES
         | Options::ENABLE_FOOTNOTES
         | Options::ENABLE_STRIKETHROUGH
@@ -22,7 +22,14 @@ pub(super) fn events(source: &str) -> OffsetIter<'_> {
         | Options::ENABLE_PLUSES_DELIMITED_METADATA_BLOCKS
         | Options::ENABLE_MATH
         | Options::ENABLE_GFM;
-    Parser::new_ext(source, options).into_offset_iter()
+    // Rustdoc and site generators supply the targets of [`Name`] and `[words][label]`, so those are links too.
+    let elsewhere = |link: BrokenLink<'_>| {
+        let is_code = link.link_type == LinkType::Shortcut
+            && link.reference.starts_with('`')
+            && link.reference.ends_with('`');
+        (is_code || link.link_type == LinkType::Reference).then(|| ("".into(), "".into()))
+    };
+    Parser::new_with_broken_link_callback(source, options, Some(elsewhere)).into_offset_iter()
 }
 
 pub(super) fn segment(out: &mut Builder) {

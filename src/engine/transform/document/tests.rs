@@ -107,6 +107,14 @@ fn an_answer_that_would_change_the_markup_is_withdrawn_alone() {
 }
 
 #[test]
+fn links_that_are_defined_elsewhere_stay_links() {
+    assert_eq!(
+        answered("See [`Vec`] or [this][label]", Format::Markdown, "{1}、<a1>这个</a1>"),
+        "[`Vec`]、[这个][label]"
+    );
+}
+
+#[test]
 fn a_secret_travels_as_a_placeholder() {
     let document =
         Document::parse("Log in with hunter2 now".into(), Format::Text, std::slice::from_ref(&(12..19)), 99);

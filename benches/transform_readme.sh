@@ -1,0 +1,27 @@
+#!/usr/bin/env bash
+# Translate a dependency's README twice with a real model, and print the figures for reports/transform.md.
+# Usage: benches/transform_readme.sh ENDPOINT [MODEL] [CRATE]
+set -euo pipefail
+cd "$(dirname "$0")/.."
+# shellcheck source=scripts/common.sh
+source scripts/common.sh
+[[ $# -ge 1 ]] || usage
+endpoint=$1 model=${2:-smol:1.7B} crate=${3:-num-bigint}
+binary=$(realpath "${DSH_BENCH:-target/release/dsh-bench}")
+
+manifest=$(cargo metadata --format-version 1 --locked | grep -o "\"[^\"]*/$crate-[0-9][^\"/]*/Cargo.toml" | sed -n '1s/"//p')
+work=$(mktemp -d)
+trap 'rm -r "$work"' EXIT
+cp "$(dirname "$manifest")/README.md" "$work"
+cd "$work"
+
+for run in first second; do
+  echo "== $run run"
+  "$binary" transform README.md --task translate --to French --endpoint "$endpoint" --model "$model" --home home |
+    tee receipt
+  echo "receipt: $(wc -c <receipt) bytes"
+done
+echo "== tokens"
+cat home/stats.json
+echo "== changes"
+diff README.md README.local.md || true
