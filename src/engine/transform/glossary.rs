@@ -5,8 +5,8 @@ use anyhow::{Context, Result};
 use crate::store::hinted;
 
 const MAX_TERMS: usize = 10_000;
-/// First cells that mark a spreadsheet's header row.
-const HEADERS: [&str; 8] = ["term", "source", "original", "english", "en", "术语", "原文", "英文"];
+/// What a spreadsheet calls the column of the terms.
+const HEADERS: [&str; 5] = ["term", "source", "original", "术语", "原文"];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Term {
@@ -72,13 +72,24 @@ impl Glossary {
                 pairs.push((cell(0), cell(1)));
             }
         }
-        let is_header = |(first, second): &(String, String)| {
-            HEADERS.contains(&first.to_lowercase().as_str()) && !second.is_empty()
-        };
         // Only a title can stand above the header.
-        let first_full_row = pairs.iter().position(|(_, second)| !second.is_empty());
-        let skipped = first_full_row.filter(|&row| is_header(&pairs[row])).map_or(0, |row| row + 1);
-        Ok(pairs.split_off(skipped))
+        if let Some(row) = pairs.iter().position(|(_, second)| !second.is_empty()) {
+            let [in_order, swapped] =
+                [&pairs[row].0, &pairs[row].1].map(|cell| HEADERS.contains(&&*cell.to_lowercase()));
+            if in_order || swapped {
+                pairs.drain(..=row);
+            }
+            if swapped && !in_order {
+                pairs
+                    .iter_mut()
+                    .filter(|pair| !pair.1.is_empty())
+                    .for_each(|(first, second)| std::mem::swap(first, second));
+            }
+        }
+        if pairs.is_empty() {
+            return Err(hinted("the glossary has no terms", "put a term and its translation on each line"));
+        }
+        Ok(pairs)
     }
 
     /// The terms in `segment`, and the segment with their translations in their place.
@@ -139,6 +150,7 @@ mod tests {
         for text in [
             "request,请求\npull request,拉取请求\nDSH\n",
             "Terms;\r\n;\r\nTerm;Translation\r\n\"pull request\";拉取请求\r\nrequest;请求\r\nDSH;\r\n",
+            "译文,原文\n请求,request\n拉取请求,pull request\nDSH,DSH\n",
             "# ours\nrequest = 请求\n\npull request = 拉取请求\nDSH",
             "request\t请求\ta note, or two\npull request\t拉取请求\nDSH\t\n",
         ] {

@@ -58,6 +58,8 @@ pub struct Segment {
 pub struct Document {
     source: String,
     format: Format,
+    /// The file ends its lines with CR alone, which the Markdown parser does not know; `source` has LF there.
+    has_bare_cr: bool,
     segments: Vec<Segment>,
 }
 
@@ -75,6 +77,8 @@ impl Document {
     /// `secrets` are sorted byte ranges of `source` that no segment may show. No segment is much longer
     /// than `max_segment_bytes`.
     pub fn parse(source: String, format: Format, secrets: &[Range<usize>], max_segment_bytes: usize) -> Self {
+        let has_bare_cr = source.contains('\r') && !source.contains('\n');
+        let source = if has_bare_cr { source.replace('\r', "\n") } else { source };
         let mut builder = Builder::new(&source, secrets, max_segment_bytes);
         match format {
             Format::Markdown => markdown::segment(&mut builder),
@@ -82,7 +86,7 @@ impl Document {
             Format::Text => plain::segment(&mut builder),
         }
         let segments = builder.finish();
-        Self { source, format, segments }
+        Self { source, format, has_bare_cr, segments }
     }
 
     pub fn segments(&self) -> &[Segment] {
@@ -127,7 +131,8 @@ impl Document {
             self.withdraw_damage(&mut edits, &mut rejected);
         }
         rejected.sort_unstable();
-        Spliced { text: self.apply(&edits).0, rejected }
+        let (text, _) = self.apply(&edits);
+        Spliced { text: if self.has_bare_cr { text.replace('\n', "\r") } else { text }, rejected }
     }
 
     fn withdraw_damage(&self, edits: &mut [Option<String>], rejected: &mut Vec<usize>) {

@@ -65,6 +65,11 @@ fn wide_and_no_break_spaces_at_the_ends_stay_in_the_source() {
 }
 
 #[test]
+fn lines_may_end_with_cr_alone() {
+    assert_eq!(answered("# a\r\r```\rb\r```\rc\r", Format::Markdown, "x"), "# x\r\r```\rb\r```\rx\r");
+}
+
+#[test]
 fn answers_stay_text() {
     assert_eq!(answered("| a |\n|---|\n", Format::Markdown, "x | <b>"), "| x \\| \\<b> |\n|---|\n");
     assert_eq!(answered("a\n", Format::Markdown, "1. [x](y)"), "1\\. \\[x\\](y)\n");
