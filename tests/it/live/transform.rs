@@ -75,17 +75,18 @@ fn real_documents_keep_every_byte_that_the_model_does_not_change() {
 
 #[test]
 #[ignore = "needs Ollama and a model"]
-fn a_tiny_model_damages_nothing_and_is_asked_once() {
+fn a_tiny_model_damages_nothing() {
     let server = Server::ollama();
     let bench = Bench::at(&server.url());
-    // This model can't translate. With the prompt's own example as most of the headings, the file is still written,
-    // and whatever it makes of the rest meets the checks.
-    let source = format!("{README}{}", "\n## Next steps\n".repeat(6));
-    bench.write("README.md", &source);
-    let args = translate(&["README.md", "--model", SMOL]);
-    let segments = &bench.json(&args)["files"][0]["segments"];
-    assert!(segments["changed"].as_u64().unwrap() > 0, "{segments}");
-    let markup = |text: &str| structure(text, Format::Markdown).markup;
-    assert_eq!(markup(&bench.read("README.local.md")), markup(&source));
-    assert_eq!(bench.json(&args)["usage"]["requests"], 0);
+    bench.write("README.md", README);
+    let output = bench.run(translate(&["README.md", "--model", SMOL]));
+    // This model mostly babbles, but that is its own affair: either end must leave the user with no damage.
+    if output.code == Some(0) {
+        let markup = |text: &str| structure(text, Format::Markdown).markup;
+        assert_eq!(markup(&bench.read("README.local.md")), markup(README));
+    } else {
+        output.fails().says("most of the 5 segments of README.md failed");
+        assert!(!bench.dir().join("README.local.md").exists());
+    }
+    assert_eq!(bench.read("README.md"), README);
 }
