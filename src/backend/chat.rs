@@ -208,6 +208,8 @@ pub struct Reply {
     pub finish: Finish,
     /// When each piece with something in it came, counted from the start of the request.
     pub arrivals: Vec<Duration>,
+    /// The bytes of text in the first of those pieces.
+    pub first_piece: usize,
     pub elapsed: Duration,
 }
 
@@ -215,6 +217,23 @@ impl Reply {
     /// Whether the output cap or the window ended the reply.
     pub fn is_cut(&self) -> bool {
         self.finish.reason == FinishReason::Length
+    }
+
+    /// The content in two parts, where a server leaves the thinking at its start.
+    fn split_thought(&self) -> (&str, &str) {
+        match self.content.trim_start().strip_prefix("<think>") {
+            Some(rest) => rest.split_once("</think>").unwrap_or((rest, "")),
+            None => ("", &self.content),
+        }
+    }
+
+    pub fn has_thought(&self) -> bool {
+        !self.thinking.trim().is_empty() || !self.split_thought().0.trim().is_empty()
+    }
+
+    /// The content, trimmed and without thinking.
+    pub fn after_thought(&self) -> &str {
+        self.split_thought().1.trim()
     }
 
     /// The reply as history for the next request.

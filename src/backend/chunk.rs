@@ -70,6 +70,8 @@ pub struct PromptDetails {
 #[derive(Deserialize)]
 pub struct Timings {
     pub cache_n: Option<u32>,
+    pub prompt_n: Option<u32>,
     pub prompt_ms: Option<f64>,
+    pub predicted_n: Option<u32>,
     pub predicted_ms: Option<f64>,
 }

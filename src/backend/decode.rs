@@ -155,14 +155,17 @@ impl Decoder {
             return self.server_error(error.get());
         }
         let Finish { tokens, times, .. } = &mut self.finish;
-        if let Some(usage) = chunk.usage {
-            (tokens.prompt, tokens.output) = (usage.prompt_tokens, usage.completion_tokens);
-            tokens.cached = usage.prompt_tokens_details.and_then(|d| d.cached_tokens).or(tokens.cached);
-        }
         if let Some(timings) = chunk.timings {
             let duration = |ms: Option<f64>| Duration::try_from_secs_f64(ms? / 1000.0).ok();
             tokens.cached = timings.cache_n.or(tokens.cached);
+            let whole = timings.cache_n.zip(timings.prompt_n).map(|(cached, new)| cached.saturating_add(new));
+            (tokens.prompt, tokens.output) = (whole.or(tokens.prompt), timings.predicted_n.or(tokens.output));
             (times.prefill, times.decode) = (duration(timings.prompt_ms), duration(timings.predicted_ms));
+        }
+        if let Some(usage) = chunk.usage {
+            tokens.prompt = usage.prompt_tokens.or(tokens.prompt);
+            tokens.output = usage.completion_tokens.or(tokens.output);
+            tokens.cached = usage.prompt_tokens_details.and_then(|d| d.cached_tokens).or(tokens.cached);
         }
         if chunk.done == Some(true) {
             (tokens.prompt, tokens.output) = (chunk.prompt_eval_count, chunk.eval_count);

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::facts::{items, size, text};
 use super::http::Http;
-use super::{Backend, ChatRequest, Kind, Message, ModelFacts, Result};
+use super::{Backend, ChatRequest, Error, Kind, Message, ModelFacts, Result};
 
 const SHOW_TIMEOUT: Duration = Duration::from_secs(10);
 const LOAD_TIMEOUT: Duration = Duration::from_secs(600);
@@ -84,10 +84,18 @@ impl Backend {
                 body["options"] = json!({"num_ctx": context});
                 body["shift"] = false.into();
             }
-            self.http.post("/api/chat", &body, LOAD_TIMEOUT).await?;
-        } else {
-            self.stream(&ChatRequest::new(model, vec![Message::user("Hi")], 1)).await?.collect().await?;
+            match self.http.post("/api/chat", &body, LOAD_TIMEOUT).await {
+                Ok(_) => match self.model(model).await? {
+                    ModelFacts { loaded_context: None, .. } => {}
+                    loaded => return Ok(loaded),
+                },
+                // A server that only imitates Ollama may not know this way to load.
+                Err(Error::Server { status: 400..500, .. } | Error::NotABackend { .. }) => {}
+                Err(error) => return Err(error),
+            }
         }
+        let hello = ChatRequest::new(model, vec![Message::user("Hi")], 1);
+        self.stream(&ChatRequest { context, plain: context.is_none(), ..hello }).await?.collect().await?;
         self.model(model).await
     }
 }

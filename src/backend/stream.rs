@@ -78,6 +78,9 @@ impl ChatStream {
                     break;
                 }
             }
+            if reply.arrivals.is_empty() {
+                reply.first_piece = reply.content.len() + reply.thinking.len();
+            }
             reply.arrivals.push(reply.elapsed);
         }
         Ok(())

@@ -1,7 +1,7 @@
 //! The flags and the start that the measuring commands share.
 
 use std::process::ExitCode;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use serde::Serialize;
@@ -13,7 +13,7 @@ use crate::engine::llm::Budget;
 use crate::engine::session::Session;
 use crate::engine::tokens::Estimator;
 use crate::measure::lab::{Lab, Progress, in_budget};
-use crate::measure::window;
+use crate::measure::{no_answer, window};
 use crate::store::calibration::{self, Profile};
 use crate::store::runs::Run;
 
@@ -76,8 +76,9 @@ impl Experiment {
         context.home.check_writable()?;
         let (backend, model) = context.choice(flags.model.as_deref()).locate(&config).await?;
         crate::measure::refuse_cloud(&model)?;
-        let mut session =
-            Session::on(&context.home, backend, model, flags.context.or(config.context)).await?;
+        let started = Instant::now();
+        let loading = Session::on(&context.home, backend, model, flags.context.or(config.context));
+        let mut session = tokio::time::timeout(flags.budget, loading).await.map_err(|_| no_answer())??;
         let run = Run::resume_or_start(
             &context.home,
             crate::measure::header(name, &session, flags.seed, settings),
@@ -85,7 +86,7 @@ impl Experiment {
         if run.resumed() > 0 {
             context.note(format!("Resuming an unfinished run with its {} samples.", run.resumed()));
         }
-        session.llm = session.llm.within(Budget::of_time(flags.budget));
+        session.llm = session.llm.within(Budget::of_time(flags.budget.saturating_sub(started.elapsed())));
         session.llm.stop = on_interrupt();
         Ok(Self { session, run, seed: flags.seed })
     }

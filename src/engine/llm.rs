@@ -1,6 +1,7 @@
 //! One model at one window: the handle through which the engine and the experiments make every call.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use tokio::time::{Instant, timeout};
@@ -19,6 +20,8 @@ const BASE_GAP: Duration = Duration::from_secs(30);
 const SLACK: f64 = 10.0;
 /// The shortest silence that is taken for a stall when the budget ends a request.
 const SHORTEST_STALL: Duration = Duration::from_secs(3);
+/// Added to every answer once a model has shown that its thinking can't be turned off.
+const THINKING_TOKENS: u32 = 2048;
 
 /// Tokens a second.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -56,6 +59,7 @@ pub struct Llm {
     pub stop: CancellationToken,
     /// Outermost first. Each call counts in all of them.
     meters: Vec<Arc<Meter>>,
+    always_thinks: Arc<AtomicBool>,
 }
 
 impl Llm {
@@ -69,6 +73,7 @@ impl Llm {
             pace: None,
             stop: CancellationToken::new(),
             meters,
+            always_thinks: Arc::default(),
         }
     }
 
@@ -108,6 +113,22 @@ impl Llm {
         ChatRequest { context: Some(self.window), ..ChatRequest::new(&self.facts.id, messages, max_tokens) }
     }
 
+    /// Whether the model has thought in a request that had thinking off.
+    pub fn always_thinks(&self) -> bool {
+        self.always_thinks.load(Relaxed)
+    }
+
+    /// The most that `answer` adds to a request's output.
+    pub fn thinking_tokens(&self) -> u32 {
+        if self.always_thinks() { THINKING_TOKENS } else { 0 }
+    }
+
+    /// Ends other work on the server, such as loading the model, with the budget.
+    pub async fn in_time<T>(&self, work: impl Future<Output = T>) -> Result<T> {
+        let timed = timeout(self.remaining().time, work);
+        self.stop.run_until_cancelled(timed).await.and_then(|outcome| outcome.ok()).ok_or(Error::OutOfBudget)
+    }
+
     /// A whole reply with something in it. A prompt over the window is refused before it is sent.
     pub async fn chat(&self, mut request: ChatRequest) -> Result<Reply> {
         let cuts_in_silence = !self.backend.kind().refuses_overflow();
@@ -120,7 +141,23 @@ impl Llm {
             }
             None => {}
         }
-        self.send(&mut request, prompt).await?.checked(&request)
+        self.answer(&mut request, prompt).await?.checked(&request)
+    }
+
+    /// As `send`, but thinking that can't be turned off gets tokens of its own, beside those of the answer.
+    pub async fn answer(&self, request: &mut ChatRequest, prompt: u32) -> Result<Reply> {
+        let wanted = request.max_tokens;
+        // The prompt's size is an estimate, so some of the window stays free.
+        let spare = self.window.saturating_sub(prompt).saturating_sub(wanted) / 8 * 7;
+        let extra = || self.thinking_tokens().min(spare);
+        loop {
+            let given = extra();
+            request.max_tokens = wanted + given;
+            let reply = self.send(request, prompt).await?;
+            if !reply.is_cut() || extra() == given {
+                return Ok(reply);
+            }
+        }
     }
 
     /// Sends a request of about `prompt` tokens as it is, and returns even an empty reply.
@@ -140,6 +177,10 @@ impl Llm {
         let call = async { self.backend.stream(request).await?.collect_into(&mut reply).await };
         let outcome =
             self.stop.run_until_cancelled(timeout(left.time, call)).await.ok_or(Error::OutOfBudget)?;
+        // Ollama's `/v1` has another switch than the route that the engine calls.
+        if !request.think && !request.plain && reply.has_thought() {
+            self.always_thinks.store(true, Relaxed);
+        }
         self.record(&reply, prompt, matches!(outcome, Ok(Ok(())) | Err(_)));
         match outcome {
             Ok(Ok(())) if reply.is_cut() && request.max_tokens < wanted => Err(Error::OutOfBudget),

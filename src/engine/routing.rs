@@ -1,4 +1,4 @@
-//! The route to a model, from its profile or else from what the backend says.
+//! The route to a model: with the window that the backend says, unless its profile knows better.
 
 use anyhow::Result;
 
@@ -6,6 +6,7 @@ use super::session::Session;
 use super::window;
 use crate::backend::ModelFacts;
 use crate::dsh::route::Route;
+use crate::store::calibration::WindowFacts;
 use crate::store::config::Config;
 use crate::store::hinted;
 
@@ -20,11 +21,10 @@ pub fn proxied(config: &Config, model: &ModelFacts) -> Route {
 /// May load the model, to learn the window in force.
 pub async fn direct(session: &Session) -> Result<Route> {
     let (backend, model) = (&session.llm.backend, &*session.llm.facts);
-    let measured = session.profile.as_ref().and_then(|profile| profile.evidence.window.as_ref());
-    let in_force = match measured.and_then(|window| window.in_force.or(window.at_least)) {
-        Some(window) => Some(window),
-        None => window::as_served(backend, model).await?.loaded_context,
-    };
+    // A fresh profile doesn't prove the window: Ollama may have been restarted with the one that we work at.
+    let served = window::as_served(backend, model).await?.loaded_context;
+    let measured = session.measured_window().filter(|window| served.is_none() || served == window.claimed);
+    let in_force = measured.and_then(WindowFacts::served).or(served);
     let in_force = in_force.ok_or_else(|| {
         hinted(
             "this server doesn't say what window it serves",

@@ -7,7 +7,7 @@ use super::llm::{Llm, Pace};
 use super::tokens::Estimator;
 use super::window;
 use crate::backend::{self, Access, Backend, Endpoint, Kind, ModelFacts};
-use crate::store::calibration::{Calibrations, Freshness, Profile, Standing};
+use crate::store::calibration::{Calibrations, Freshness, Profile, Standing, WindowFacts};
 use crate::store::config::Config;
 use crate::store::identity::Identity;
 use crate::store::{Home, hinted, windows};
@@ -135,6 +135,10 @@ impl Session {
         Ok(Self { llm, profile, key, standing, identity, window_known: window.is_some() })
     }
 
+    pub fn measured_window(&self) -> Option<&WindowFacts> {
+        self.profile.as_ref()?.evidence.window.as_ref()
+    }
+
     async fn settle_window(&mut self, home: &Home, context: Option<u32>) -> Result<()> {
         let (backend, model) = (&self.llm.backend, &*self.llm.facts);
         let known = self.window_known.then_some(self.llm.window);
@@ -160,11 +164,14 @@ impl Session {
             }
             window
         } else {
-            let served = match known {
+            // A window that was asked for now may be larger than the one that the profile was held to.
+            let measured = self.measured_window().and_then(WindowFacts::served).filter(|_| context.is_some());
+            // A model that is loaded on demand may come up with a smaller window than it had.
+            let loaded = match model.loaded_context {
                 None => window::as_served(backend, model).await?.loaded_context,
-                known => known,
+                Some(_) => None,
             };
-            [served, context].into_iter().flatten().min()
+            [measured.or(known), loaded, context].into_iter().flatten().min()
         };
         (self.llm.window, self.window_known) = (window.unwrap_or(window::CAUTIOUS), window.is_some());
         Ok(())

@@ -26,13 +26,17 @@ const LINES_TO_CLASSIFY: usize = 16;
 const SUMMARY_POINTS: usize = 5;
 const FINDINGS: usize = 3;
 
-/// The checks passed and made, for each case of each kind.
 #[derive(Debug, Default)]
-pub struct Scores(IndexMap<&'static str, Vec<(usize, usize)>>);
+pub struct Scores {
+    /// The checks passed and made, for each case of each kind.
+    checks: IndexMap<&'static str, Vec<(usize, usize)>>,
+    /// The first error that failed a case.
+    pub refusal: Option<String>,
+}
 
 impl Scores {
     fn cases(&self, kind: &str) -> &[(usize, usize)] {
-        self.0.get(kind).map_or(&[], Vec::as_slice)
+        self.checks.get(kind).map_or(&[], Vec::as_slice)
     }
 
     /// `n` counts cases.
@@ -70,10 +74,13 @@ pub async fn measure(lab: &Lab<'_>, bite: Bite, depth: f64, scores: &mut Scores)
                 let score = match in_budget(lab.run.sample(&format!("{kind} {number}"), case).await) {
                     Ok(Some(score)) => score,
                     Ok(None) => return Ok(()),
-                    Err(error) if is_failure_of_the_case(&error) => (0, 3),
+                    Err(error) if is_failure_of_the_case(&error) => {
+                        scores.refusal.get_or_insert_with(|| error.to_string());
+                        (0, 3)
+                    }
                     Err(error) => return Err(error),
                 };
-                scores.0.entry(kind).or_default().push(score);
+                scores.checks.entry(kind).or_default().push(score);
             }
         }
     }

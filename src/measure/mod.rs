@@ -40,3 +40,10 @@ pub fn refuse_cloud(model: &ModelFacts) -> anyhow::Result<()> {
         false => Ok(()),
     }
 }
+
+pub fn no_answer() -> anyhow::Error {
+    hinted(
+        "the server answered no request within the budget",
+        "look in its log to see whether it has stalled or is still loading, or allow more with `--budget`",
+    )
+}

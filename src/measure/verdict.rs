@@ -53,6 +53,10 @@ pub fn judge(profile: &Profile) -> (Verdict, Vec<String>) {
     reasons.extend(bite.filter(|bite| !bite.reached_target).map(|bite| {
         format!("no chunk size reached 90% recall (the best had {:.0}%)", bite.recall.value * 100.0)
     }));
+    if evidence.always_thinks == Some(true) {
+        reasons.push("its thinking can't be turned off, which costs time in every answer".into());
+    }
+    reasons.extend(evidence.refusal.iter().map(|error| format!("some work failed because {error}")));
     let groups = [
         ("it does well at", ok),
         ("it is weak at", weak),

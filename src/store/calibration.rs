@@ -51,6 +51,11 @@ impl Calibrations {
     }
 }
 
+/// Every key in the file, also of a profile that doesn't parse.
+pub fn keys(home: &Home) -> Result<Vec<String>> {
+    Ok(profiles_in(&atomic::read_json(&path(home))?, home)?.into_keys().collect())
+}
+
 fn profiles_in(file: &Untouched, home: &Home) -> Result<Untouched> {
     let refuse = |why: &str| {
         hinted(

@@ -142,6 +142,10 @@ pub struct Evidence {
     /// The share of checks that each kind passed.
     pub kind_scores: IndexMap<String, Estimate>,
     pub tools: Option<ToolFacts>,
+    /// Present if the model thought although thinking was turned off.
+    pub always_thinks: Option<bool>,
+    /// The first error with which the server or the engine turned down a case of a kind.
+    pub refusal: Option<String>,
     pub verdict: Option<Verdict>,
     pub reasons: Vec<String>,
     /// Why the calibration stopped early, if it did.
@@ -167,6 +171,13 @@ pub struct WindowFacts {
     /// The window that the server reports, where probes showed another.
     pub claimed: Option<u32>,
     pub chars_per_token: Option<CharsPerToken>,
+}
+
+impl WindowFacts {
+    /// The largest window that a plain OpenAI client can count on.
+    pub fn served(&self) -> Option<u32> {
+        self.in_force.or(self.at_least)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -155,12 +155,21 @@ impl Run {
         key: &str,
         take: impl Future<Output = Result<T, E>>,
     ) -> Result<T> {
-        if let Some(sample) = self.earlier.get(key).and_then(|data| T::deserialize(data).ok()) {
+        if let Some(sample) = self.earlier(key) {
             return Ok(sample);
         }
         let sample = take.await.map_err(Into::into)?;
-        self.append(&Line::Sample { key: key.into(), data: serde_json::to_value(&sample)? })?;
+        self.save(key, &sample)?;
         Ok(sample)
+    }
+
+    /// The sample that the interrupted run saved under `key`.
+    pub fn earlier<T: DeserializeOwned>(&self, key: &str) -> Option<T> {
+        T::deserialize(self.earlier.get(key)?).ok()
+    }
+
+    pub fn save(&self, key: &str, sample: &impl Serialize) -> Result<()> {
+        self.append(&Line::Sample { key: key.into(), data: serde_json::to_value(sample)? })
     }
 
     pub fn finish(&self, result: &impl Serialize, complete: bool) -> Result<()> {

@@ -1,7 +1,7 @@
 //! A model at work on one job: its requests, several at once, until a deadline, and never twice.
 
 use std::fmt;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -20,8 +20,6 @@ use crate::engine::llm::Llm;
 
 /// Token counts are estimates, so material gets only this share of what is free.
 const SAFE_PERCENT: usize = 90;
-/// Added to every answer once a model has shown that its thinking can't be turned off.
-const THINKING_TOKENS: usize = 2_048;
 
 #[derive(Debug, Clone, Default)]
 pub struct Progress {
@@ -61,7 +59,6 @@ pub struct Worker {
     progress: Mutex<Progress>,
     ran_out: AtomicBool,
     resumed: AtomicBool,
-    thinking_tokens: AtomicUsize,
 }
 
 impl Worker {
@@ -71,7 +68,7 @@ impl Worker {
     }
 
     pub fn through(caller: Caller) -> Self {
-        let (progress, ran_out, resumed, thinking_tokens) = Default::default();
+        let (progress, ran_out, resumed) = Default::default();
         Self {
             caller,
             concurrency: 1,
@@ -81,7 +78,6 @@ impl Worker {
             progress,
             ran_out,
             resumed,
-            thinking_tokens,
         }
     }
 
@@ -142,27 +138,13 @@ impl Worker {
             .examples
             .iter()
             .flat_map(|&(asked, answer)| [Message::user(asked), Message::assistant(answer)]);
-        let mut request =
-            self.caller.llm().request(system.into_iter().chain(examples).chain([user]).collect(), 0);
+        let messages = system.into_iter().chain(examples).chain([user]).collect();
+        let mut request = self.caller.llm().request(messages, prompt.max_tokens as u32);
         request.schema.clone_from(&prompt.schema);
-        loop {
-            let extra = self.thinking_tokens.load(Relaxed);
-            request.max_tokens = (prompt.max_tokens + extra) as u32;
-            return match Box::pin(self.caller.chat(request.clone())).await {
-                Ok(reply) => {
-                    let thought = reply.content.trim_start().strip_prefix("<think>");
-                    let text = thought.map_or(&*reply.content, |rest| {
-                        rest.split_once("</think>").map_or("", |(_, after)| after)
-                    });
-                    Ok(Reply { text: text.trim().into(), is_cut: reply.is_cut() })
-                }
-                Err(Error::EmptyReply) => Ok(Reply::default()),
-                Err(Error::ThinkingOnly) if extra == 0 => {
-                    self.thinking_tokens.store(THINKING_TOKENS, Relaxed);
-                    continue;
-                }
-                Err(error) => Err(error),
-            };
+        match Box::pin(self.caller.chat(request)).await {
+            Ok(reply) => Ok(Reply { text: reply.after_thought().into(), is_cut: reply.is_cut() }),
+            Err(Error::EmptyReply) => Ok(Reply::default()),
+            Err(error) => Err(error),
         }
     }
 

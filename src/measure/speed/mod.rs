@@ -156,7 +156,7 @@ pub async fn measure(lab: &Lab<'_>, plan: &Plan) -> Result<SpeedReport> {
     let [whole, trimmed] = FIRST_STEP_BYTES.map(|bytes| first_step(lab, &report.points, bytes));
     (report.first_step, report.first_step_trimmed) = (whole, trimmed);
     report.best_concurrency = best_concurrency(&report.points);
-    report.gpu_share = lab.llm.backend.model(&lab.llm.facts.id).await?.gpu_share;
+    report.gpu_share = lab.llm.backend.model(&lab.llm.facts.id).await.ok().and_then(|model| model.gpu_share);
     Ok(report)
 }
 

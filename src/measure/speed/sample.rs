@@ -22,6 +22,8 @@ pub struct Sample {
     pub output_tokens: Option<u32>,
     /// When each piece of the reply came.
     pub arrivals: Vec<f64>,
+    /// The first piece's share of the reply's text.
+    pub first_share: Option<f64>,
     pub elapsed: f64,
     pub server_load: f64,
     pub server_prefill: Option<f64>,
@@ -51,7 +53,9 @@ impl Sample {
     fn of(reply: &Reply) -> Self {
         let (tokens, times) = (reply.finish.tokens, reply.finish.times);
         let timed = |time: Option<Duration>| time.map(milliseconds).filter(|&time| time > 0.0);
+        let text = reply.content.len() + reply.thinking.len();
         Self {
+            first_share: (text > 0).then(|| reply.first_piece as f64 / text as f64),
             prompt_tokens: tokens.prompt,
             cached_tokens: tokens.cached.unwrap_or(0),
             output_tokens: tokens.output,
@@ -90,10 +94,19 @@ impl Sample {
         match self.server_decode {
             Some(time) => per_second(tokens, time),
             None => per_second(
-                tokens - tokens / self.arrivals.len() as f64,
+                tokens - self.tokens_in_first_piece(tokens),
                 self.arrivals.last()? - self.arrivals[0],
             ),
         }
+    }
+
+    /// As many as in the others, unless its text is much shorter: a server that batches may send the first alone.
+    fn tokens_in_first_piece(&self, tokens: f64) -> f64 {
+        let mean = tokens / self.arrivals.len() as f64;
+        let by_length = self.first_share.map(|share| share * tokens);
+        by_length
+            .filter(|&count| mean >= 1.5 && count < mean / 2.0)
+            .map_or(mean, |count| count.round().max(1.0))
     }
 
     /// The time between tokens, once for each piece after the first.

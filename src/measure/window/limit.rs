@@ -7,6 +7,7 @@ use std::time::Instant;
 
 use anyhow::Result;
 
+use super::bracket::{Bracket, MARGIN, Outcome, Step};
 use crate::backend::{Error, Message, Reply};
 use crate::engine::llm::{Llm, Pace};
 use crate::engine::window::CAUTIOUS;
@@ -18,24 +19,8 @@ const WORDS: [&str; 13] =
     [" the", " and", " for", " was", " not", " you", " but", " can", " all", " one", " out", " new", " day"];
 const CODE_WORD: &str = "marzipan";
 const RULER_WORDS: u32 = 96;
-/// Past any local model's window, so that the refusal names the limit.
-const HUGE: u32 = 1_100_000;
-/// A probe's length is right to a few tokens; this is the distance kept from a suspected limit.
-const MARGIN: u32 = 24;
-/// Windows are round numbers, so the search tries the roundest first.
-const ROUND: [u32; 15] =
-    [262_144, 131_072, 65_536, 32_768, 16_384, 8192, 4096, 2048, 1024, 1000, 512, 500, 256, 100, 32];
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Outcome {
-    Read,
-    /// With the tokens that were left, where the server counts.
-    Cut(u32),
-    /// With the limit, where the server names it.
-    Refused(Option<u32>),
-    /// Answered, by a server that counts nothing and a model that can't repeat a word.
-    Unknown,
-}
+/// A server may claim any window, and a probe must fit in memory.
+const LONGEST_PROBE: u32 = 1 << 22;
 
 struct Prober<'a> {
     lab: &'a Lab<'a>,
@@ -49,24 +34,33 @@ struct Prober<'a> {
 /// Fills in `facts` as it learns, so that a budget that runs out keeps what was found.
 pub async fn find(lab: &Lab<'_>, facts: &mut WindowFacts) -> Result<()> {
     let prober = Prober::new(lab).await?;
-    let Some(claimed) = facts.in_force else { return prober.search(facts, 0, HUGE).await };
-    let over = claimed + claimed / 8 + 4 * MARGIN;
-    let outcome = prober.probe(over).await?;
-    note(facts, outcome);
-    match outcome {
-        Outcome::Read => return prober.search(facts, over, HUGE).await,
-        Outcome::Refused(Some(_)) | Outcome::Unknown => return Ok(()),
-        Outcome::Cut(kept) if kept.abs_diff(claimed) < 2 * MARGIN => facts.confirmed = true,
-        _ if prober.affords(claimed) => {
-            let under = claimed - (claimed / 50).max(2 * MARGIN).min(claimed / 2);
-            match prober.probe(under).await? {
-                Outcome::Cut(_) | Outcome::Refused(_) => return prober.search(facts, 0, under).await,
-                outcome => facts.confirmed = outcome == Outcome::Read,
+    let mut bracket = Bracket::new(prober.counts);
+    if let Some(claimed) = facts.in_force {
+        let over = claimed.saturating_add(claimed / 8 + 4 * MARGIN).min(LONGEST_PROBE);
+        let outcome = prober.probe(over).await?;
+        note(facts, outcome);
+        bracket.learn(over, outcome);
+        match outcome {
+            Outcome::Read(_) if over > claimed => {}
+            Outcome::Read(_) | Outcome::Refused(Some(_)) | Outcome::Unknown => return Ok(()),
+            Outcome::Cut(kept) if kept.abs_diff(claimed) < 2 * MARGIN => {
+                facts.confirmed = true;
+                return Ok(());
+            }
+            _ if !prober.affords(claimed) => return Ok(()),
+            _ => {
+                let under = claimed - (claimed / 50).max(2 * MARGIN).min(claimed / 2);
+                let outcome = prober.probe(under).await?;
+                facts.confirmed = matches!(outcome, Outcome::Read(_));
+                note(facts, outcome);
+                if facts.confirmed || outcome == Outcome::Unknown {
+                    return Ok(());
+                }
+                bracket.learn(under, outcome);
             }
         }
-        _ => {}
     }
-    Ok(())
+    prober.search(facts, bracket).await
 }
 
 fn note(facts: &mut WindowFacts, outcome: Outcome) {
@@ -78,13 +72,8 @@ fn note(facts: &mut WindowFacts, outcome: Outcome) {
                 (facts.in_force, facts.confirmed) = (limit, true);
             }
         }
-        Outcome::Read | Outcome::Unknown => {}
+        Outcome::Read(_) | Outcome::Unknown => {}
     }
-}
-
-/// The roundest number from `low` to `high`.
-fn roundest(low: u32, high: u32) -> Option<u32> {
-    ROUND.iter().map(|step| high / step * step).find(|&size| size >= low.max(1))
 }
 
 impl<'a> Prober<'a> {
@@ -138,10 +127,11 @@ impl<'a> Prober<'a> {
         };
         Ok(match self.send(words as u32, charged).await {
             Ok(reply) => match reply.finish.tokens.prompt.filter(|_| self.counts) {
-                Some(read) if read + MARGIN / 2 + tokens / 500 >= tokens => Outcome::Read,
+                // The ruler can be one token in a hundred off.
+                Some(read) if read >= tokens.saturating_sub(MARGIN / 2 + tokens / 100) => Outcome::Read(read),
                 Some(read) => Outcome::Cut(read),
                 None if !self.repeats_code => Outcome::Unknown,
-                None if reply.content.to_lowercase().contains(CODE_WORD) => Outcome::Read,
+                None if reply.content.to_lowercase().contains(CODE_WORD) => Outcome::Read(tokens),
                 None => Outcome::Cut(0),
             },
             Err(Error::Overflow { window, .. }) => Outcome::Refused(window),
@@ -154,43 +144,24 @@ impl<'a> Prober<'a> {
         })
     }
 
-    /// `read` tokens are known to be read whole; the first probe has `next`.
-    async fn search(&self, facts: &mut WindowFacts, mut read: u32, mut next: u32) -> Result<()> {
+    async fn search(&self, facts: &mut WindowFacts, mut bracket: Bracket) -> Result<()> {
         (facts.in_force, facts.confirmed) = (None, false);
-        let mut lost = HUGE;
-        loop {
-            let outcome = self.probe(next).await?;
-            note(facts, outcome);
-            match outcome {
-                Outcome::Refused(Some(_)) => break,
-                Outcome::Unknown if facts.overflow.is_none() => break,
-                Outcome::Read | Outcome::Unknown => read = next,
-                Outcome::Cut(kept) => (read, lost) = (read.max(kept), next),
-                Outcome::Refused(None) => lost = next,
+        while facts.in_force.is_none() {
+            facts.at_least = bracket.at_least();
+            match bracket.next(|tokens| self.affords(tokens)) {
+                Step::TooDear => return Ok(()),
+                Step::Found(size) => (facts.in_force, facts.confirmed) = (Some(size), true),
+                Step::Probe(size) => {
+                    let outcome = self.probe(size).await?;
+                    note(facts, outcome);
+                    if outcome == Outcome::Unknown && facts.overflow.is_none() {
+                        return Ok(());
+                    }
+                    bracket.learn(size, outcome);
+                }
             }
-            facts.at_least = Some(read).filter(|&read| read >= 256);
-            // Without counts a probe that is cut may have cost as much as one that is read, so sizes go up by steps.
-            let mut ceiling = if self.counts { lost } else { lost.min(2 * read.max(1024) + 4 * MARGIN) };
-            while ceiling > read && !self.affords(ceiling) {
-                ceiling -= ceiling.div_ceil(16);
-            }
-            // A server that cuts often keeps just the window, so the neighbourhood of what was read comes first.
-            let near = roundest(read.saturating_sub(MARGIN / 2), read + 2 * MARGIN)
-                .filter(|size| size % 500 == 0 || size % 256 == 0);
-            let Some(guess) = near.or_else(|| roundest(read, ceiling.min(lost - 1))) else {
-                facts.in_force = (lost - read.min(lost) <= 4 * MARGIN && read < HUGE).then_some(read);
-                break;
-            };
-            next = if read + 2 * MARGIN < guess {
-                guess - MARGIN
-            } else if lost > guess + 2 * MARGIN {
-                guess + MARGIN
-            } else {
-                (facts.in_force, facts.confirmed) = (Some(guess), true);
-                break;
-            };
         }
-        facts.at_least = facts.at_least.filter(|_| facts.in_force.is_none());
+        facts.at_least = None;
         Ok(())
     }
 }

@@ -1,5 +1,6 @@
 //! The window: native, in force, what overflow does, and how much of it the model can use.
 
+mod bracket;
 mod limit;
 mod needles;
 mod rates;
@@ -11,8 +12,8 @@ pub use needles::{Length, Needle};
 pub use rates::chars_per_token;
 
 use super::lab::{Lab, in_budget};
-use crate::backend::{self, Kind, ModelFacts};
-use crate::engine::llm::{Llm, Usage};
+use crate::backend::{Kind, ModelFacts};
+use crate::engine::llm::{Budget, Usage};
 use crate::engine::tokens::Estimator;
 use crate::engine::window;
 use crate::store::calibration::WindowFacts;
@@ -30,15 +31,10 @@ pub struct WindowReport {
     pub usage: Usage,
 }
 
-/// Loading can take minutes and has no budget of its own, but Ctrl-C must end it.
-async fn loading(llm: &Llm, load: impl Future<Output = backend::Result<ModelFacts>>) -> Result<ModelFacts> {
-    Ok(llm.stop.run_until_cancelled(load).await.ok_or(backend::Error::OutOfBudget)??)
-}
-
 /// Loads the model as a plain OpenAI client would have it, so that `lab` has the window that the server claims.
 pub async fn load_plain(lab: &mut Lab<'_>) -> Result<()> {
     (lab.progress)("Window: loading the model");
-    lab.llm.facts = loading(&lab.llm, window::as_served(&lab.llm.backend, &lab.llm.facts)).await?.into();
+    lab.llm.facts = lab.llm.in_time(window::as_served(&lab.llm.backend, &lab.llm.facts)).await??.into();
     Ok(())
 }
 
@@ -51,8 +47,7 @@ pub async fn facts(lab: &mut Lab<'_>, time_share: f64) -> Result<WindowFacts> {
     let (time_share, token_share) =
         if claimed.is_some() { (time_share, 0.15) } else { (time_share.max(0.4), 0.6) };
     let left = lab.llm.remaining();
-    let budget =
-        crate::engine::llm::Budget { time: left.time.mul_f64(time_share), ..left.share(token_share) };
+    let budget = Budget { time: left.time.mul_f64(time_share), ..left.share(token_share) };
     let probing = Lab { llm: lab.llm.within(budget), ..lab.clone() };
     let mut facts = WindowFacts { native: model.native_context, in_force: claimed, ..Default::default() };
     in_budget(limit::find(&probing, &mut facts).await)?;
@@ -66,14 +61,14 @@ pub async fn facts(lab: &mut Lab<'_>, time_share: f64) -> Result<WindowFacts> {
 /// force. Returns it, or `None` if it is only a guess.
 pub async fn settle(lab: &mut Lab<'_>, facts: &WindowFacts, asked: Option<u32>) -> Result<Option<u32>> {
     let llm = &mut lab.llm;
-    let served = facts.in_force.or(facts.at_least);
+    let served = facts.served();
     let working = if llm.backend.kind() == Kind::Ollama {
         (lab.progress)("Window: choosing the working window");
         let asked = asked.map(|size| size.min(facts.native.unwrap_or(size)));
         let plain = ModelFacts { loaded_context: served, ..(*llm.facts).clone() };
         llm.facts = match asked {
-            Some(_) => loading(llm, llm.backend.load(&plain.id, asked)).await?,
-            None => loading(llm, window::widen(&llm.backend, &plain)).await?,
+            Some(_) => llm.in_time(llm.backend.load(&plain.id, asked)).await??,
+            None => llm.in_time(window::widen(&llm.backend, &plain)).await??,
         }
         .into();
         llm.facts.loaded_context.or(asked).or(served)
@@ -86,16 +81,22 @@ pub async fn settle(lab: &mut Lab<'_>, facts: &WindowFacts, asked: Option<u32>) 
 
 /// The facts, then the usable length in the working window.
 pub async fn measure(mut lab: Lab<'_>, working: Option<u32>) -> Result<WindowReport> {
-    let run = lab.run;
-    let take = async {
-        load_plain(&mut lab).await?;
-        facts(&mut lab, 0.3).await
+    let mut facts: WindowFacts = match lab.run.earlier("facts") {
+        Some(facts) => facts,
+        None => {
+            load_plain(&mut lab).await?;
+            let facts = facts(&mut lab, 0.3).await?;
+            // Probes that were cut short must be sent again by the run that resumes this one.
+            if facts.in_force.is_some() && facts.overflow.is_some() && !lab.llm.stop.is_cancelled() {
+                lab.run.save("facts", &facts)?;
+            }
+            facts
+        }
     };
-    let mut facts: WindowFacts = run.sample("facts", take).await?;
     lab.llm.tokens = facts.chars_per_token.map(Estimator).unwrap_or(lab.llm.tokens);
-    settle(&mut lab, &facts, working).await?;
     let mut lengths = Vec::new();
-    let complete = in_budget(needles::search(&lab, &mut lengths).await)?.is_some();
+    let complete = in_budget(settle(&mut lab, &facts, working).await)?.is_some()
+        && in_budget(needles::search(&lab, &mut lengths).await)?.is_some();
     lengths.sort_by_key(|length| length.tokens);
     facts.usable = needles::usable(&lengths);
     Ok(WindowReport { facts, working: lab.llm.window, lengths, complete, usage: lab.llm.usage() })

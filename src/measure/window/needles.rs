@@ -49,24 +49,30 @@ pub fn usable(lengths: &[Length]) -> Option<u32> {
     Some(lengths.iter().take_while(|length| length.pass).last().map_or(0, |length| length.tokens))
 }
 
-/// Doubles the length up to the window or the first failure, then tries halfway back.
+/// Doubles the length up to the window or the first failure, then closes in on the limit to within an eighth.
 pub async fn search(lab: &Lab<'_>, lengths: &mut Vec<Length>) -> Result<()> {
-    let longest = (lab.llm.window - lab.llm.window / 40).saturating_sub(2 * ANSWER_TOKENS);
-    let (mut passed, mut target, mut estimator) = (0u32, SHORTEST.min(longest), lab.llm.tokens);
+    let window = lab.llm.window;
+    let longest = || {
+        let answer = 2 * ANSWER_TOKENS + lab.llm.thinking_tokens().min(window / 4);
+        (window - window / 40).saturating_sub(answer)
+    };
+    let (mut passed, mut failed, mut estimator) = (0u32, None, lab.llm.tokens);
+    let mut target = SHORTEST.min(longest());
     loop {
         let length = test(lab, target, &estimator).await?;
-        let pass = length.pass;
-        if pass && target > SHORTEST {
+        if length.pass && target > SHORTEST {
             estimator = estimator.scaled(f64::from(length.tokens) / f64::from(target));
         }
+        match length.pass {
+            true => passed = target,
+            false => failed = Some(target),
+        }
         lengths.push(length);
-        if !pass && passed > 0 {
-            lengths.push(test(lab, passed.midpoint(target), &estimator).await?);
-        }
-        if !pass || target == longest {
-            return Ok(());
-        }
-        (passed, target) = (target, (target * 2).min(longest));
+        target = match failed {
+            Some(failed) if passed > 0 && failed - passed > passed / 8 => passed.midpoint(failed),
+            None if passed < longest() => (passed * 2).min(longest()),
+            _ => return Ok(()),
+        };
     }
 }
 
@@ -93,10 +99,14 @@ async fn test(lab: &Lab<'_>, target: u32, estimator: &Estimator) -> Result<Lengt
             let prompt = format!("{text}\n\nFrom the notes above, answer in a few words: {question}");
             let ask = async {
                 let mut request = lab.llm.request(vec![Message::user(prompt)], ANSWER_TOKENS);
-                let reply = match lab.llm.send(&mut request, target).await {
+                let reply = match lab.llm.answer(&mut request, target).await {
                     Err(Error::Overflow { .. }) => Default::default(),
                     reply => reply?,
                 };
+                // A model that was still thinking has not lost the fact: it needs more tokens than it is given.
+                if reply.is_cut() && reply.has_thought() && reply.after_thought().is_empty() {
+                    return Err(Error::OutOfBudget);
+                }
                 let found = reply.content.to_lowercase().contains(&fact.answer.to_lowercase());
                 let (prompt_tokens, answer) = (reply.finish.tokens.prompt, reply.content);
                 Ok::<_, Error>(Needle { depth, paraphrased, found, prompt_tokens, answer })

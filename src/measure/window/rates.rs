@@ -11,10 +11,11 @@ use crate::store::calibration::CharsPerToken;
 /// `None` if the server counts no tokens. `plain` keeps Ollama's model loaded as a plain client has it.
 pub async fn chars_per_token(lab: &Lab<'_>, plain: bool) -> Result<Option<CharsPerToken>> {
     let llm = &lab.llm;
-    let has_tokenizer = llm.backend.count_tokens(&llm.facts.id, "Hi").await.is_some_and(|count| count > 0);
+    let tokenize = async |text: &str| llm.in_time(llm.backend.count_tokens(&llm.facts.id, text)).await;
+    let has_tokenizer = tokenize("Hi").await?.is_some_and(|count| count > 0);
     let count = async |text: &str| -> Result<Option<f64>> {
         if has_tokenizer {
-            return Ok(llm.backend.count_tokens(&llm.facts.id, text).await.map(f64::from));
+            return Ok(tokenize(text).await?.map(f64::from));
         }
         let mut request = llm.request(vec![Message::user(format!("Hi {text}"))], 1);
         (request.plain, request.context) = (plain, request.context.filter(|_| !plain));

@@ -49,6 +49,15 @@ fn a_server_that_stalls_is_named_as_stalled() {
     Bench::new(&sim).run([MODEL, "--budget", "15s"]).fails().says("stalled").says("hint:");
 }
 
+#[test]
+fn a_load_that_never_ends_ends_with_the_budget() {
+    for sim in [Sim::ollama(), Sim::lm_studio().loaded(false)] {
+        let sim = sim.load_time(Duration::from_secs(3600)).start();
+        Bench::new(&sim).run([MODEL, "--budget", "1s"]).fails().says("within the budget");
+        Bench::new(&sim).run(["speed", MODEL, "--budget", "1s"]).fails().says("within the budget");
+    }
+}
+
 #[cfg(unix)]
 #[test]
 fn ctrl_c_keeps_what_was_measured_but_never_over_a_fuller_profile() {

@@ -70,6 +70,19 @@ fn a_file_that_does_not_parse_is_never_overwritten_and_costs_no_tokens() {
 }
 
 #[test]
+fn a_profile_that_was_edited_into_something_else_keeps_its_key() {
+    let sim = Sim::ollama().start();
+    let bench = Bench::new(&sim);
+    let edited = json!({"capacity": {"chunkLines": "forty"}, "notes": "keep"});
+    bench.write(
+        bench.home().join("calibration.json"),
+        json!({"schema": 2, "profiles": {KEY: edited}}).to_string(),
+    );
+    assert_eq!(bench.json([MODEL])["key"], "local-ollama-2::sim:1b");
+    assert_eq!(stored(&bench)["profiles"][KEY], edited);
+}
+
+#[test]
 fn only_another_model_or_the_servers_own_window_makes_a_profile_stale() {
     let sim = Sim::ollama().digest("aa").start();
     let bench = Bench::new(&sim);

@@ -33,6 +33,16 @@ fn a_route_has_the_window_in_force_and_says_when_dsh_cannot_work_in_it() {
 }
 
 #[test]
+fn a_route_follows_an_ollama_that_was_restarted_with_the_working_window() {
+    let sim = Sim::ollama().start();
+    let bench = Bench::new(&sim);
+    assert_eq!(bench.json([MODEL])["profile"]["capacity"]["contextWindow"], 32768);
+    sim.reconfigure(|sim| sim.window(32768));
+    sim.unload();
+    bench.run(["route", MODEL]).ok().prints("contextWindow: 32768");
+}
+
+#[test]
 fn a_hostile_model_name_stays_text() {
     let name = "a\"b\n- id: x # 模型: {!!js y}";
     let sim = Sim::llama().window(32768).named(name).start();

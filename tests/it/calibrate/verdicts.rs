@@ -48,6 +48,31 @@ fn a_model_that_babbles_is_unfit() {
 }
 
 #[test]
+fn thinking_that_cannot_be_turned_off_is_named_and_costs_no_answer() {
+    let knows = mind::perfect();
+    let sim = Sim::vllm().window(16384).respond(move |chat| knows(chat).thinking("hmm ".repeat(200))).start();
+    let bench = Bench::new(&sim);
+    let evidence = &bench.json([MODEL])["profile"]["evidence"];
+    assert_eq!(
+        json!([evidence["alwaysThinks"], evidence["tools"]["passed"], evidence["bite"]["recall"]["value"]]),
+        json!([true, 5, 1.0]),
+        "{evidence:#}"
+    );
+    assert!(bench.json(["window", MODEL, "--context", "4096"])["usable"].as_u64() > Some(2500));
+}
+
+#[test]
+fn a_server_that_refuses_schemas_is_named_as_the_cause() {
+    let sim = Sim::openai()
+        .respond(|chat| match chat.schema {
+            Some(_) => Answer::error(400, "response_format is not supported"),
+            None => Answer::endless(),
+        })
+        .start();
+    Bench::new(&sim).run([MODEL]).ok().prints("response_format is not supported");
+}
+
+#[test]
 fn without_tools_or_room_a_good_model_is_for_delegated_work() {
     let sim = Sim::ollama().without_tools().respond(mind::perfect()).start();
     Bench::new(&sim).run([MODEL]).ok().prints("fit for delegated work only").prints("tools-refused");

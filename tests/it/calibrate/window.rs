@@ -41,6 +41,50 @@ fn a_window_that_nobody_tells_is_searched_for() {
 }
 
 #[test]
+fn a_cut_inside_a_message_gives_the_window_exactly_and_within_the_caps() {
+    let cutting = |window, overflow| Sim::openai().window(window).overflow(overflow).keeping_messages();
+    for window in [2990, 4096, 8192, 12_344, 16_384] {
+        for overflow in [Overflow::CutToWindow, Overflow::CutToHalf] {
+            assert_eq!(facts(cutting(window, overflow)), json!([window, "silent"]), "{overflow:?}");
+        }
+    }
+    // A second probe of this size would pass the caps.
+    let result = calibrated(&cutting(32_768, Overflow::CutToWindow).start());
+    let profile = &result["profile"];
+    assert_eq!(
+        json!([profile["evidence"]["window"]["atLeast"], profile["capacity"]["contextWindow"]]),
+        json!([32_768, 32_768])
+    );
+    assert!(
+        result["usage"]["promptTokens"].as_u64() <= Some(60_000) && profile["evidence"]["bite"].is_object()
+    );
+}
+
+#[test]
+fn an_ollama_that_cannot_load_without_a_message_is_measured_all_the_same() {
+    let profile = &calibrated(&Sim::ollama().native(8192).without_empty_load().start())["profile"];
+    assert_eq!(
+        json!([profile["evidence"]["window"]["inForce"], profile["capacity"]["contextWindow"]]),
+        json!([4096, 8192])
+    );
+}
+
+#[test]
+fn a_server_that_counts_only_in_its_timings_gets_rates() {
+    let sim = Sim::llama().without_usage().start();
+    assert!(calibrated(&sim)["profile"]["evidence"]["speed"]["prefillTokPerSec"].is_object());
+}
+
+#[test]
+fn a_profile_that_was_held_to_a_small_window_does_not_cap_a_larger_one() {
+    let sim = Sim::llama().window(8192).respond(mind::perfect()).start();
+    let bench = Bench::new(&sim);
+    bench.json([MODEL, "--context", "2048"]);
+    let point = &bench.json(["speed", MODEL, "--context", "6000", "--prompt", "4000", "--precision", "50"]);
+    assert!(point["points"][0]["refused"].is_null(), "{point}");
+}
+
+#[test]
 fn a_claim_that_a_probe_refutes_is_not_believed() {
     let claim = json!({"data": [{"id": MODEL, "max_model_len": 8192}]});
     let sim = Sim::openai().window(2048).overflow(Overflow::CutToHalf).route("/v1/models", 200, claim);
@@ -90,7 +134,7 @@ fn the_usable_length_ends_where_facts_are_first_lost() {
         json!([report["native"], report["inForce"], report["overflow"]]),
         json!([32768, 16384, "error"])
     );
-    assert!((2800..3500).contains(&report["usable"].as_u64().unwrap()), "{report}");
+    assert!((3100..3500).contains(&report["usable"].as_u64().unwrap()), "{report}");
 
     let sim = Sim::llama().window(4096).respond(mind::perfect()).start();
     assert!((3700..4096).contains(&Bench::new(&sim).json(["window", MODEL])["usable"].as_u64().unwrap()));

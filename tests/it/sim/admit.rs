@@ -79,7 +79,7 @@ pub(super) fn fit(config: &Builder, chat: &mut Chat) -> bool {
     while too_long(chat, limit) {
         chat.cut = true;
         let earlier = &chat.messages[..chat.messages.len() - 1];
-        match earlier.iter().position(|message| message.role != "system") {
+        match earlier.iter().position(|message| config.drops_messages && message.role != "system") {
             Some(oldest) => drop(chat.messages.remove(oldest)),
             None if config.overflow == Overflow::DropThenError => return false,
             None if config.overflow == Overflow::CutToHalf => {

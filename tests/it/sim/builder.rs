@@ -98,6 +98,8 @@ pub struct Builder {
     pub(super) starting: bool,
     pub(super) reports_usage: bool,
     pub(super) reserves_output: bool,
+    pub(super) drops_messages: bool,
+    pub(super) loads_without_messages: bool,
     pub(super) routes: Vec<(String, u16, Value)>,
     pub(super) responder: Responder,
 }
@@ -123,6 +125,8 @@ impl Builder {
             starting: false,
             reports_usage: true,
             reserves_output: false,
+            drops_messages: true,
+            loads_without_messages: true,
             routes: Vec::new(),
             responder: Arc::new(Answer::plausible),
         }
@@ -220,6 +224,16 @@ impl Builder {
     pub fn route(mut self, path: &str, status: u16, body: Value) -> Self {
         self.routes.push((path.into(), status, body));
         self
+    }
+
+    /// A cut goes straight to the tokens, and drops no whole message first.
+    pub fn keeping_messages(self) -> Self {
+        Self { drops_messages: false, ..self }
+    }
+
+    /// An imitation of Ollama that refuses `messages: []`.
+    pub fn without_empty_load(self) -> Self {
+        Self { loads_without_messages: false, ..self }
     }
 
     pub fn without_models(self) -> Self {

@@ -46,6 +46,9 @@ pub(super) async fn chat(state: &Arc<State>, dialect: Dialect, body: &Value) -> 
     chat.window = asked.map_or(config.default_window(&model), |asked| asked.min(model.native));
     admit::validate(dialect, &model, &chat)?;
     if chat.messages.is_empty() {
+        if !config.loads_without_messages {
+            return Err(dialect.error(400, "messages is required"));
+        }
         let unload = body["keep_alive"] == 0 || body["keep_alive"] == "0" || body["keep_alive"] == "0s";
         if unload {
             state.loaded().remove(&model.id);

@@ -1,5 +1,7 @@
 //! The calibration: the experiments in order, on one budget, into one profile.
 
+mod record;
+
 use std::time::Duration;
 
 use anyhow::Result;
@@ -8,17 +10,16 @@ use tokio_util::sync::CancellationToken;
 
 use super::lab::{Lab, Progress, in_budget};
 use super::{kinds, recall, speed, tools, verdict, window};
-use crate::dsh::route::{self, Route};
+use crate::dsh::route::Route;
 use crate::engine::delegate::Bite;
 use crate::engine::llm::{Budget, Llm, Pace, Usage};
 use crate::engine::routing;
 use crate::engine::session::{Choice, Session};
-use crate::launch::memory::Memory;
-use crate::store::calibration::{self, AppetitePoint, Env, Profile, Rating, Shape, Strategy, Verdict};
+use crate::store::calibration::{self, AppetitePoint, Profile, Shape, Verdict, WindowFacts};
 use crate::store::config::Config;
-use crate::store::identity::{Identity, machine_hash};
+use crate::store::identity::Identity;
 use crate::store::runs::Run;
-use crate::store::{Home, hinted, windows};
+use crate::store::{Home, windows};
 
 pub const DEFAULT_BUDGET: Duration = Duration::from_secs(300);
 /// The caps of a default run, less a reserve for a request that costs more than its estimate.
@@ -99,7 +100,7 @@ pub async fn calibrate(
     llm.stop = options.stop.clone();
     let llm = llm.within(caps(options.budget));
     let settings = serde_json::json!({"budgetSeconds": options.budget.as_secs(), "table": options.table});
-    let mut profile = blank_profile(&session);
+    let mut profile = record::blank(&session);
     let unsaved = Run::default();
     let mut lab = Lab { llm, run: &unsaved, seed: options.seed, progress };
 
@@ -121,19 +122,15 @@ pub async fn calibrate(
     }
     let stopped = options.stop.is_cancelled().then(|| "interrupted".to_owned());
     profile.evidence.interrupted = outcome.as_ref().err().map(|error| format!("{error:#}")).or(stopped);
+    profile.evidence.always_thinks = lab.llm.always_thinks().then_some(true);
     let (verdict, reasons) = verdict::judge(&profile);
     (profile.evidence.verdict, profile.evidence.reasons) = (Some(verdict), reasons);
 
-    // Runs side by side must not pick the same free key.
-    let choosing = crate::store::atomic::lock(&home.join("cache/keys"))?;
-    let key = key_for(home, &session, options)?;
     let evidence = &profile.evidence;
     let is_silent =
         lab.llm.usage().output_tokens == 0 && evidence.appetite_probe.is_empty() && evidence.tools.is_none();
-    let stored =
-        !is_silent && steps_in(&profile) > 0 && store(home, &key, &mut profile, session.profile.is_some())?;
-    drop(choosing);
-    let in_force = profile.evidence.window.as_ref().and_then(|facts| facts.in_force.or(facts.at_least));
+    let (key, stored) = record::save(home, &session, options, &mut profile, !is_silent)?;
+    let in_force = profile.evidence.window.as_ref().and_then(WindowFacts::served);
     let mut routes = (
         routing::proxied(config, &lab.llm.facts),
         in_force.map(|size| Route::direct(&backend, &lab.llm.facts, size)),
@@ -157,41 +154,9 @@ pub async fn calibrate(
             Err(error.context("the calibration stopped early, and what it measured is saved"))
         }
         Err(error) => Err(error),
-        Ok(_) if is_silent && !options.stop.is_cancelled() => Err(hinted(
-            "the server answered no request within the budget",
-            "look in its log to see whether it has stalled, or allow more with `--budget`",
-        )),
+        Ok(_) if is_silent && !options.stop.is_cancelled() => Err(super::no_answer()),
         Ok(_) => Ok(result),
     }
-}
-
-fn blank_profile(session: &Session) -> Profile {
-    let backend = &session.llm.backend;
-    let version = backend.version().map(str::to_owned);
-    // This machine's GPU says nothing about a server elsewhere.
-    let gpus = if backend.endpoint().is_loopback() { Memory::read().gpus } else { Vec::new() };
-    let vram: Option<u64> = gpus.iter().filter_map(|gpu| gpu.total_bytes).reduce(|a, b| a + b);
-    let mut profile = Profile {
-        calibrated_at: format!("{:.0}", jiff::Timestamp::now()),
-        calibrated_by: concat!("dsh-bench ", env!("CARGO_PKG_VERSION")).into(),
-        env: Env {
-            endpoint: Some(backend.endpoint().to_string()),
-            backend: Some(backend.kind()),
-            ollama_version: version.clone().filter(|_| backend.kind() == crate::backend::Kind::Ollama),
-            backend_version: version,
-            gpu: gpus.iter().find_map(|gpu| gpu.name.clone()),
-            vram_gb: vram.map(|bytes| (bytes as f64 / f64::from(1 << 30)).round()),
-            machine_hash: Some(machine_hash()),
-            model_digest: session.identity.digest.clone(),
-            digest_source: session.identity.source,
-            fingerprint: session.identity.fingerprint.clone(),
-            ..Default::default()
-        },
-        notes: "".into(),
-        ..Default::default()
-    };
-    profile.evidence.kinds = kinds::KINDS.map(|kind| (kind.into(), Rating::Untested)).into();
-    profile
 }
 
 async fn measure_window(
@@ -204,16 +169,16 @@ async fn measure_window(
     let claimed = lab.llm.facts.loaded_context;
     let mut facts = window::facts(lab, 0.12).await?;
     facts.claimed = claimed.filter(|&claimed| facts.in_force != Some(claimed));
+    let facts = profile.evidence.window.insert(facts);
     // TokenSavior calls the OpenAI route, which can't change the window.
     let asked = if table { [asked, facts.in_force].into_iter().flatten().min() } else { asked };
-    let working = window::settle(lab, &facts, asked).await?;
+    let working = window::settle(lab, facts, asked).await?;
     // Half of the window, at the density of log lines, leaves room for the prompt and the answer.
     let chars_per_token = facts.chars_per_token.map(|rate| 1.0 / (0.75 / rate.english + 0.25 / rate.symbols));
     let max_chars =
         working.zip(chars_per_token).map(|(size, rate)| (f64::from(size) / 2.0 * rate) as usize / 100 * 100);
     profile.capacity.max_chars = max_chars.map(|chars| chars.clamp(*MAX_CHARS.start(), *MAX_CHARS.end()));
     profile.capacity.context_window = working;
-    profile.evidence.window = Some(facts);
     Ok(())
 }
 
@@ -247,6 +212,7 @@ async fn measure_skills(lab: &mut Lab<'_>, table: bool, depth: f64, profile: &mu
         evidence.kinds.insert(kind.into(), scores.rating(kind));
         evidence.kind_scores.extend(scores.score(kind).map(|score| (kind.into(), score)));
     }
+    evidence.refusal = scores.refusal;
     outcome
 }
 
@@ -260,63 +226,4 @@ pub(super) fn appetite_point(point: &recall::Point) -> AppetitePoint {
         provisional: Some(point.provisional),
         ..Default::default()
     }
-}
-
-/// A model keeps its key, and never takes one that holds another server's profile, or one of the other engine.
-fn key_for(home: &Home, session: &Session, options: &Options) -> Result<String> {
-    let (backend, model) = (&session.llm.backend, &session.llm.facts.id);
-    if let Some(provider) = &options.provider {
-        return Ok(calibration::key(provider, model));
-    }
-    let stored = calibration::Calibrations::load(home)?.0;
-    let is_for_the_plugin =
-        |profile: &Profile| !profile.is_ours() || profile.capacity.strategy == Some(Strategy::Table);
-    let is_same = |profile: &Profile| {
-        profile.endpoint().as_ref() == Some(backend.endpoint()) && is_for_the_plugin(profile) == options.table
-    };
-    let earlier =
-        stored.iter().find(|(key, profile)| key.ends_with(&format!("::{model}")) && is_same(profile));
-    let provider = route::default_provider(backend.kind());
-    let numbered = (2..).map(|number| format!("{provider}-{number}"));
-    let mut keys =
-        std::iter::once(provider.clone()).chain(numbered).map(|name| calibration::key(&name, model));
-    Ok(earlier
-        .map(|(key, _)| key.clone())
-        .or_else(|| keys.find(|key| !stored.contains_key(key)))
-        .expect("there are keys enough"))
-}
-
-fn steps_in(profile: &Profile) -> usize {
-    let evidence = &profile.evidence;
-    let steps = [
-        evidence.window.is_some(),
-        evidence.speed.is_some(),
-        evidence.tools.is_some(),
-        !evidence.appetite_probe.is_empty(),
-    ];
-    steps
-        .into_iter()
-        .chain(evidence.kinds.values().map(|rating| *rating != Rating::Untested))
-        .filter(|&done| done)
-        .count()
-}
-
-/// Returns false if the stored profile is fuller and stays: always after a run that stopped early, and after a
-/// whole one while it is fresh and the new one reached no verdict.
-fn store(home: &Home, key: &str, profile: &mut Profile, earlier_is_fresh: bool) -> Result<bool> {
-    let mut stored = false;
-    calibration::update(home, key, |earlier| {
-        if let Some(earlier) = earlier {
-            let is_partial = profile.evidence.interrupted.is_some()
-                || (earlier_is_fresh && profile.evidence.verdict == Some(Verdict::Unknown));
-            let was_whole = earlier.evidence.interrupted.is_none() && profile.evidence.interrupted.is_some();
-            if is_partial && steps_in(&earlier) + usize::from(was_whole) > steps_in(profile) {
-                return None;
-            }
-            profile.inherit(earlier, earlier_is_fresh);
-        }
-        stored = true;
-        Some(profile.clone())
-    })?;
-    Ok(stored)
 }
