@@ -131,7 +131,6 @@ impl Panel {
             "verdict": done.verdict,
             "reasons": done.profile.evidence.reasons,
             "figures": figures(&done.profile),
-            "warnings": done.warnings,
             "stored": done.stored,
         });
         Ok(json!({"endpoint": choice.endpoint, "model": choice.model, "calibration": calibration}))

@@ -25,7 +25,7 @@ const FIGURES_IN_CHINESE = {
 };
 
 /** @param {Calibration} calibration */
-export function calibrationResult({ verdict, reasons, figures, warnings, stored }) {
+export function calibrationResult({ verdict, reasons, figures, stored }) {
   const pairs = figures.map(([name, value]) =>
     el('div', {}, el('dt', 'note', t(name, FIGURES_IN_CHINESE[name] ?? name)), el('dd', {}, value)),
   );
@@ -38,7 +38,6 @@ export function calibrationResult({ verdict, reasons, figures, warnings, stored 
     row(verdictBadge(verdict), note(reasons.join(' · '))),
     el('dl', 'figures', ...pairs),
     note(`${t('95% intervals in brackets.', '括号内为 95% 区间。')} ${fate}`),
-    ...warnings.map(note),
   );
 }
 

@@ -47,7 +47,7 @@ const facts = ({ model, window, preset, delegation, delegated }) => [
     model ?? t('None in use yet', '尚未使用'),
     window ? t(`window of ${number(window)} tokens`, `窗口 ${number(window)} token`) : t('window not known yet', '窗口尚未确定'),
   ],
-  [t('Trimming', '精简'), preset, t('for requests through the proxy', '作用于经过代理的请求')],
+  [t('Trimming', '裁剪'), preset, t('for requests through the proxy', '作用于经过代理的请求')],
   [
     t('Delegation', '委派'),
     delegation ?? t('Off', '已关闭'),

@@ -23,8 +23,8 @@ export function savingBar(saving) {
     el('progress', { className: look, max: Math.max(beforeBytes, afterBytes), value: size, ariaLabel: label }),
     el('span', {}, `${bytes(size)} · ${t(`${tools} tools`, `${tools} 个工具`)}`),
   ];
-  const before = bar(t('Before', '精简前'), beforeBytes, keptTools.length + hiddenTools.length, 'before');
-  const after = bar(t('After', '精简后'), afterBytes, keptTools.length, 'after');
+  const before = bar(t('Before', '裁剪前'), beforeBytes, keptTools.length + hiddenTools.length, 'before');
+  const after = bar(t('After', '裁剪后'), afterBytes, keptTools.length, 'after');
   return el('div', 'saving', el('strong', {}, saved(saving)), el('div', 'bars', ...before, ...after));
 }
 

@@ -41,7 +41,6 @@
  * @property {Verdict} verdict
  * @property {string[]} reasons
  * @property {[string, string][]} figures
- * @property {string[]} warnings
  * @property {boolean} stored
  *
  * @typedef {{provider: string | null, changes: {path: string, diff: string}[], notes: string[]}} Setup
