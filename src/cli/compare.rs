@@ -81,10 +81,7 @@ fn columns(args: &Args, context: &Context) -> Result<Vec<Subject>> {
 
 /// What `names` stand for, or the newest of everything. Never none.
 pub(super) fn chosen(archive: &Archive, names: &[String], context: &Context) -> Result<Vec<Subject>> {
-    if !names.is_empty() {
-        return archive.select(names);
-    }
-    let (subjects, left_out) = archive.newest();
+    let (subjects, left_out) = if names.is_empty() { archive.newest() } else { (archive.select(names)?, 0) };
     if subjects.is_empty() {
         let message = format!("nothing has been measured in {}", context.home.path().display());
         return Err(hinted(message, "`dsh-bench MODEL` calibrates a model"));
@@ -92,6 +89,7 @@ pub(super) fn chosen(archive: &Archive, names: &[String], context: &Context) -> 
     if left_out > 0 {
         context.note(format!("Showing the {} newest models, and not {left_out} older.", subjects.len()));
     }
+    archive.passed_over(&subjects).iter().for_each(|why| context.note(format!("Left out: {why}.")));
     Ok(subjects)
 }
 

@@ -86,12 +86,14 @@ impl Adviser<'_> {
         let value = |index: usize| readings[index].as_ref().and_then(|reading| reading.value).unwrap_or(0.0);
         let mut fit: Vec<_> = measured.into_iter().filter(|&i| is_fit(&self.subjects[i], value(i))).collect();
         fit.sort_by(|&a, &b| value(b).total_cmp(&value(a)));
-        let leader = fit.first().copied();
+        // A higher score may come from easier cases, so the shared ones have the last word.
+        let leader =
+            fit.iter().copied().reduce(|best, next| if self.beats(proof, next, best) { next } else { best });
         fit.retain(|&other| leader.is_some_and(|leader| !self.beats(proof, leader, other)));
 
         let is_close = |index: &usize| leader.is_some_and(|leader| value(*index) >= CLOSE * value(leader));
         let faster = |best, next| if self.beats(self.decode(), next, best) { next } else { best };
-        let choice = fit.iter().copied().filter(is_close).reduce(faster);
+        let choice = leader.map(|leader| fit.iter().copied().filter(is_close).fold(leader, faster));
         let name = |index: usize| self.subjects[index].name.clone();
         Some(Advice {
             task,

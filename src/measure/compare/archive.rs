@@ -142,6 +142,17 @@ impl Archive {
         (!pair[0].runs.is_empty()).then(|| pair.into())
     }
 
+    /// What is wrong with any run that should have been a subject's newest of its experiment.
+    pub fn passed_over(&self, subjects: &[Subject]) -> Vec<String> {
+        let mut newest = IndexMap::new();
+        for run in
+            self.runs.iter().filter(|run| subjects.iter().any(|subject| is_about(subject, &run.header)))
+        {
+            newest.insert((&run.header.model, &run.header.endpoint, &run.header.experiment), run);
+        }
+        newest.into_values().filter_map(|run| Some(Measured::of(run.clone()).err()?.to_string())).collect()
+    }
+
     pub fn profile_keys(&self) -> Vec<&str> {
         self.current.iter().filter_map(|subject| subject.key.as_deref()).collect()
     }

@@ -85,7 +85,7 @@ fn highlights(subject: &Subject) -> Vec<(String, &'static str)> {
     let suite = subject.tools().find(|result| result.comparison.is_none());
     let tools = suite.and_then(|result| result.facts()).or_else(|| profile?.evidence.tools.clone());
     let figures = [
-        (subject.working_window().map(|size| size.to_string()), "window"),
+        (subject.working_window().map(|size| size.to_string()), "working window"),
         (subject.window_facts().and_then(|facts| facts.usable).map(|size| size.to_string()), "usable length"),
         (tools.map(|tools| format!("{}/{}", tools.passed, tools.total)), "tool calls"),
         (shortest.prefill_tok_per_sec.map(|rate| number(rate.value)), "prefill tok/s"),

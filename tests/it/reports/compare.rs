@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 
-use super::{GOOD, POOR, RECALL, save_speed, token_savior, two_models};
+use super::{GOOD, POOR, RECALL, save_run, save_speed, token_savior, two_models};
 use crate::support::Bench;
 
 #[track_caller]
@@ -41,6 +41,22 @@ fn two_models_are_compared_on_the_cases_that_they_share() {
     bench.run(["compare"]).ok().prints(GOOD).prints(POOR).prints("driving DSH");
     bench.run(["compare", GOOD, POOR, "--fail-on-regression"]).exits(1).says("scenarios");
     bench.run(["compare", "--fail-on-regression"]).exits(2).says("name one");
+}
+
+#[test]
+fn a_higher_score_on_easier_cases_does_not_win() {
+    let bench = Bench::offline();
+    for (model, cases, passes) in [("lucky", 200, 20..200), ("able", 40, 0..35)] {
+        let case = |id: usize| {
+            json!({"id": id.to_string(), "category": "c", "pass": passes.contains(&id),
+                "firstPromptTokens": 1, "usage": {}, "transcript": [], "givenTurns": 0})
+        };
+        let result = json!({"model": model, "window": 4096, "captured": false, "passed": 0, "total": cases,
+            "categories": {}, "failures": {}, "cases": (0..cases).map(case).collect::<Value>(), "notRun": [], "usage": {}});
+        save_run(&bench, model, model, "tools", json!({}), result);
+    }
+    let comparison = bench.json(["compare", "lucky", "able"]);
+    assert_eq!(entry(&comparison["advice"], "task", "agent")["choice"], "able");
 }
 
 #[test]
@@ -86,6 +102,8 @@ fn runs_are_named_by_id_or_file_and_namesakes_are_told_apart() {
     bench.run(["compare"].iter().chain(&["m"; 9])).exits(1).says("at most 8");
     bench.write("cut.jsonl", saved.lines().next().unwrap());
     bench.run(["compare", "m", "cut.jsonl"]).exits(1).says("before it had a result");
+    bench.write(bench.home().join("runs/13-speed.jsonl"), saved.lines().next().unwrap());
+    bench.run(["compare", "m"]).ok().says("Left out: the run 13-speed");
     bench.write("notes.txt", "hello");
     bench.run(["compare", "m", "notes.txt"]).exits(1).says("not a saved run");
     Bench::offline().run(["compare"]).exits(1).says("nothing has been measured");
