@@ -35,11 +35,8 @@ impl Language {
                 "dsh-bench speed MODEL",
             ),
             caption(
-                [
-                    "Recall by chunk size",
-                    "Log lines placed with their true cause, with 95% bands. The target is 90%.",
-                ],
-                ["召回率与分块大小", "归入正确原因的日志行比例，色带为 95% 置信区间，目标为 90%。"],
+                ["Recall by chunk size", "Log lines placed with their true cause, with 95% bands."],
+                ["召回率与分块大小", "归入正确原因的日志行比例，色带为 95% 置信区间。"],
                 "dsh-bench recall MODEL",
             ),
             caption(

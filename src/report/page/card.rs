@@ -58,6 +58,11 @@ impl Card {
 fn reasons(subject: &Subject) -> Vec<String> {
     let evidence = subject.profile.as_ref().map(|profile| &profile.evidence);
     let mut reasons = evidence.map(|evidence| evidence.reasons.clone()).unwrap_or_default();
+    // The card shows the fuller run's count, which the verdict did not rest on.
+    if subject.tools().next().is_some() {
+        let about_tools = reasons.iter_mut().filter(|reason| reason.contains("tool"));
+        about_tools.for_each(|reason| reason.insert_str(0, "in the calibration, "));
+    }
     if let Some(size) = subject
         .window_facts()
         .filter(|facts| facts.overflow == Some(Overflow::Silent))

@@ -33,7 +33,11 @@ impl Plots {
             speed(subjects, language),
             each(recall),
             each(|subject, language| Vec::from_iter(needles(subject, language))),
-            each(failures),
+            // One model leaves room to show where its failures are.
+            match subjects {
+                [only] => failures(only, language).into_iter().chain(categories(only, language)).collect(),
+                _ => each(failures),
+            },
             request.map(|request| tokens(request, language)).unwrap_or_default(),
         ];
         Self {
@@ -136,7 +140,7 @@ fn needles(subject: &Subject, language: Language) -> Option<Canvas> {
 fn failures(subject: &Subject, language: Language) -> Vec<Canvas> {
     let tally = |suite: String, passed: usize, total: usize, counts: &IndexMap<Failure, usize>| {
         let note =
-            language.pick(format!("{passed} of {total} passed, {suite}"), format!("通过 {passed}/{total}"));
+            language.pick(format!("{suite}: {passed} of {total} passed"), format!("通过 {passed}/{total}"));
         let mut canvas = Canvas::new(&subject.name, note);
         // All the scenarios in one bar, for the scale of the rest.
         let (whole, split) = (WIDTH - 30.0, WIDTH * passed as f64 / total.max(1) as f64);
@@ -170,6 +174,26 @@ fn failures(subject: &Subject, language: Language) -> Vec<Canvas> {
     }
     counts.sort_by(|_, a, _, b| b.cmp(a));
     vec![tally("in calibration".into(), *passed, *total, &counts)]
+}
+
+fn categories(subject: &Subject, language: Language) -> Option<Canvas> {
+    const LEFT: f64 = 130.0;
+    const FULL: f64 = WIDTH - LEFT - 56.0;
+    let result = subject.tools().find(|result| result.categories.len() > 1)?;
+    let mut canvas = Canvas::new(language.pick("Passed, by category", "各类场景的通过数"), "");
+    for (name, score) in &result.categories {
+        let (y, share) = (canvas.height, score.passed as f64 / score.total.max(1) as f64);
+        canvas.text(LEFT - 8.0, y + 12.0, "end", label(name));
+        canvas.rectangle([LEFT, y, FULL, ROW - 6.0], "ghost", name);
+        canvas.rectangle([LEFT, y, FULL * share, ROW - 6.0], "good", name);
+        canvas.text(LEFT + FULL + 6.0, y + 12.0, "soft", format!("{}/{}", score.passed, score.total));
+        canvas.height += ROW;
+    }
+    Some(canvas)
+}
+
+fn label(name: &str) -> String {
+    name.char_indices().nth(LABEL_CHARS).map_or(name.into(), |(end, _)| format!("{}…", &name[..end]))
 }
 
 fn tokens(request: &Verification, language: Language) -> Vec<Canvas> {
@@ -212,8 +236,7 @@ fn before_and_after<'a>(
     let width = |size: Size| (WIDTH - LEFT - 96.0) * f64::from(size.tokens) / f64::from(most);
     for (name, Part { before, after, .. }) in parts {
         let (y, baseline) = (canvas.height + row_height * 0.14, canvas.height + row_height / 2.0 + 4.0);
-        let cut = name.char_indices().nth(LABEL_CHARS).map(|(end, _)| format!("{}…", &name[..end]));
-        canvas.text(LEFT - 8.0, baseline, "end", cut.unwrap_or(name.into()));
+        canvas.text(LEFT - 8.0, baseline, "end", label(name));
         canvas.rectangle([LEFT, y, width(*before), row_height * 0.72], "ghost", name);
         canvas.rectangle([LEFT, y, width(*after), row_height * 0.72], &colour(0), name);
         let figures = format!("{} → {}", before.tokens, after.tokens);
