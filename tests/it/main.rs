@@ -3,6 +3,7 @@
 mod backends;
 mod calibrate;
 mod delegate;
+mod docs;
 mod faults;
 mod launch;
 mod live;
