@@ -16,15 +16,25 @@ use crate::trim::conversation::Conversation;
 const MODEL: &str = "qwen3:8b";
 
 fn pages() -> Vec<(PathBuf, String)> {
-    let files = ignore::WalkBuilder::new(env!("CARGO_MANIFEST_DIR")).require_git(false).sort_by_file_name(Ord::cmp).build();
-    let pages = files.flatten().map(|entry| entry.into_path()).filter(|path| path.extension().is_some_and(|e| e == "md"));
+    let files = ignore::WalkBuilder::new(env!("CARGO_MANIFEST_DIR"))
+        .require_git(false)
+        .sort_by_file_name(Ord::cmp)
+        .build();
+    let pages = files
+        .flatten()
+        .map(|entry| entry.into_path())
+        .filter(|path| path.extension().is_some_and(|e| e == "md"));
     pages.map(|path| (path.clone(), std::fs::read_to_string(path).unwrap())).collect()
 }
 
 fn blocks(page: &str, language: &str) -> Vec<String> {
     let events: Vec<_> = Parser::new(page).collect();
     let block = |pair: &[Event]| match pair {
-        [Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(name))), Event::Text(text)] if **name == *language => Some(text.to_string()),
+        [Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(name))), Event::Text(text)]
+            if **name == *language =>
+        {
+            Some(text.to_string())
+        }
         _ => None,
     };
     events.windows(2).filter_map(block).collect()
@@ -33,8 +43,12 @@ fn blocks(page: &str, language: &str) -> Vec<String> {
 /// The arguments of each `dsh-bench` command, without pipes and redirections.
 fn commands(page: &str) -> Vec<Vec<String>> {
     let scripts = [blocks(page, "sh"), blocks(page, "console")].concat().concat();
-    let lines = scripts.lines().filter_map(|line| line.rsplit(" | ").next()?.trim_start_matches("$ ").strip_prefix("dsh-bench"));
-    lines.map(|line| shlex::split(line).unwrap().into_iter().take_while(|word| word != ">").collect()).collect()
+    let lines = scripts
+        .lines()
+        .filter_map(|line| line.rsplit(" | ").next()?.trim_start_matches("$ ").strip_prefix("dsh-bench"));
+    lines
+        .map(|line| shlex::split(line).unwrap().into_iter().take_while(|word| word != ">").collect())
+        .collect()
 }
 
 /// A working folder with every file that the manual names.
@@ -52,7 +66,10 @@ fn furnished(sim: &Sim) -> Bench {
     let function = json!({"name": "add", "description": "Adds.", "parameters": {"type": "dict", "properties": {}, "required": []}});
     let question = json!({"id": "parallel_0", "question": [[{"role": "user", "content": "Add."}]], "function": [function]});
     bench.write("BFCL_v4_parallel.json", question.to_string());
-    bench.write("possible_answer/BFCL_v4_parallel.json", json!({"id": "parallel_0", "ground_truth": [{"add": {}}]}).to_string());
+    bench.write(
+        "possible_answer/BFCL_v4_parallel.json",
+        json!({"id": "parallel_0", "ground_truth": [{"add": {}}]}).to_string(),
+    );
     crate::launch::small_model(&bench, bench.user_home().join("models/qwen3-8b.gguf"));
     bench.write(bench.user_home().join(".dsh/profiles/web/cordis.patch.yml"), "[]\n");
     bench
@@ -63,7 +80,9 @@ fn furnished(sim: &Sim) -> Bench {
 fn every_command_in_the_manual_runs() {
     let knows = mind::perfect();
     let respond = move |chat: &crate::sim::Chat| match chat.last() {
-        segment if segment.contains("The standby is promoted") && chat.schema.is_none() => Answer::text("The standby takes over in a minute."),
+        segment if segment.contains("The standby is promoted") && chat.schema.is_none() => {
+            Answer::text("The standby takes over in a minute.")
+        }
         _ if chat.text().contains("diff --git") => Answer::plausible(chat),
         _ => knows(chat),
     };
@@ -74,18 +93,27 @@ fn every_command_in_the_manual_runs() {
     }
     let mut failures = Vec::new();
     let manual = pages().into_iter().filter(|(path, _)| !path.parent().unwrap().ends_with("reports"));
-    for (path, mut words) in manual.flat_map(|(path, page)| commands(&page).into_iter().map(move |words| (path.clone(), words))) {
+    for (path, mut words) in
+        manual.flat_map(|(path, page)| commands(&page).into_iter().map(move |words| (path.clone(), words)))
+    {
         count += 1;
         let home = bench.user_home().display().to_string();
-        words.iter_mut().filter(|word| word.starts_with("~/")).for_each(|word| word.replace_range(..1, &home));
+        words
+            .iter_mut()
+            .filter(|word| word.starts_with("~/"))
+            .for_each(|word| word.replace_range(..1, &home));
         match words.first().map(String::as_str) {
             // These would start servers on their usual ports. Their own tests and the live ones run them in full.
             Some("launch" | "setup") => words.push("--dry-run".into()),
             Some("serve") => {
                 let served = Served::start(bench, &words[1..].iter().map(String::as_str).collect::<Vec<_>>());
-                let heard = tokio::runtime::Runtime::new().unwrap().block_on(served.ask(&Conversation::new("Fix the bug.")));
+                let heard = tokio::runtime::Runtime::new()
+                    .unwrap()
+                    .block_on(served.ask(&Conversation::new("Fix the bug.")));
                 assert_eq!(heard.status, 200);
-                crate::support::wait_until("a capture", || served.bench.home().join("captures").exists() || words.len() == 1);
+                crate::support::wait_until("a capture", || {
+                    served.bench.home().join("captures").exists() || words.len() == 1
+                });
                 bench = served.bench;
                 continue;
             }

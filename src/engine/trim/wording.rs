@@ -53,7 +53,8 @@ const PAGE_LINES: &[(&str, &str)] = &[
     ("tool:grep", ""),
     ("tool:bash", ""),
     ("tool:pwsh", ""),
-    ("tool:jobs", "Collect or kill your background jobs before you finish."),
+    // A line about jobs here makes a small model open a task with the job tools.
+    ("tool:jobs", ""),
     (prompt::FILE_REFERENCE, "@path names a file: read it before you speak of it."),
     (prompt::DELIVERABLES, "In your answer, put the paths of changed files in backticks."),
 ];
@@ -98,11 +99,11 @@ const ESCALATION: &[(&str, &str)] = &[
 ];
 const FILE: (&str, &str) = ("file_path", "Full path.");
 const SHELL: &[(&str, &str)] = &[
-    ("command", "The command line."),
+    ("command", "The command line, as you would type it."),
     ("description", "Required: what it does, in a few words."),
     ("timeoutMs", "Kill it after this long."),
     ("workdir", "Use instead of cd."),
-    ("run_in_background", "Return a job id at once."),
+    ("run_in_background", "Return a job id at once. Collect or kill the job before you finish."),
 ];
 
 const TOOLS: &[ToolWording] = &[
@@ -140,7 +141,7 @@ const TOOLS: &[ToolWording] = &[
     ToolWording {
         name: "edit",
         sign: Some("old_string"),
-        description: "Replace text in a file. Read the file first.",
+        description: "Replace text in an existing file. Fails unless you have called read on that file.",
         parameters: &[
             FILE,
             ("old_string", "Exact text, without line numbers. Must occur once unless replace_all."),
@@ -151,13 +152,16 @@ const TOOLS: &[ToolWording] = &[
     ToolWording {
         name: "glob",
         sign: Some("pattern"),
-        description: "Find files by name, at any depth.",
-        parameters: &[("pattern", "Such as *.py or src/**/*.ts."), ("path", "Folder to search.")],
+        description: "Find files by name, at any depth. It does not look inside them.",
+        parameters: &[
+            ("pattern", "A name with wildcards, such as *.EXT. The folder goes in path."),
+            ("path", "Folder to search."),
+        ],
     },
     ToolWording {
         name: "grep",
         sign: Some("pattern"),
-        description: "Search inside files and get the matching lines.",
+        description: "Search inside files for a word or pattern, and get the files and lines that have it.",
         parameters: &[
             ("pattern", "Regular expression."),
             ("path", "File or folder to search."),
@@ -173,14 +177,14 @@ const TOOLS: &[ToolWording] = &[
     ToolWording {
         name: "job_output",
         sign: Some("job_id"),
-        description: "Get a background job's new output and its status.",
+        description: "Get the new output and status of a background job that you started.",
         parameters: &[("job_id", ""), ("wait", "Block until it ends."), ("timeout_ms", "Longest wait.")],
     },
     ToolWording { name: "job_list", sign: None, description: "List your background jobs.", parameters: &[] },
     ToolWording {
         name: "job_kill",
         sign: Some("job_id"),
-        description: "Stop a background job.",
+        description: "Stop a background job that you started.",
         parameters: &[("job_id", ""), ("reason", "")],
     },
     ToolWording {

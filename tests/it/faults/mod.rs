@@ -1,7 +1,9 @@
-//! Servers that break: no partial answer passes for a whole one, and nothing hangs.
+//! Servers and disks that break: no partial answer passes for a whole one, nothing hangs and nothing is lost.
 
 mod parsing;
 mod streams;
+#[cfg(unix)]
+mod writes;
 
 use dsh_bench::backend::{Decoder, Error, Event, Reply};
 
