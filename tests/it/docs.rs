@@ -70,6 +70,7 @@ fn furnished(sim: &Sim) -> Bench {
         "possible_answer/BFCL_v4_parallel.json",
         json!({"id": "parallel_0", "ground_truth": [{"add": {}}]}).to_string(),
     );
+    crate::launch::small_model(&bench, "qwen3-8b.gguf");
     crate::launch::small_model(&bench, bench.user_home().join("models/qwen3-8b.gguf"));
     bench.write(bench.user_home().join(".dsh/profiles/web/cordis.patch.yml"), "[]\n");
     bench
@@ -124,8 +125,12 @@ fn every_command_in_the_manual_runs() {
         }
         let diff = "diff --git a/a.py b/a.py\n--- a/a.py\n+++ b/a.py\n@@ -1 +1 @@\n-a = 1\n+a = 2\n";
         let output = bench.run_with_input(words.iter().map(String::as_str).collect::<Vec<_>>(), diff);
-        if output.code != Some(0) {
-            failures.push(format!("{}: {words:?}\n{}{}", path.display(), output.stdout, output.stderr));
+        // A check that is not met, and a dry run that can go no further, end with 1 by design.
+        let said = format!("{}{}", output.stdout, output.stderr);
+        let by_design =
+            ["Regression: worse than", "Would start the server"].iter().any(|words| said.contains(words));
+        if output.code != Some(0) && !(output.code == Some(1) && by_design) {
+            failures.push(format!("{}: {words:?}\n{said}", path.display()));
         }
     }
     assert!(count > 40 && failures.is_empty(), "{count} commands\n{}", failures.join("\n"));
