@@ -1,7 +1,7 @@
 //! A delegated job's result as compact text. An agent pays for every token of it, so nothing is aligned or repeated.
 
 use super::terminal::{percent, spent};
-use crate::engine::delegate::{Answer, Body, Outcome, Row, RowKind, Verdict, clip};
+use crate::engine::delegate::{Answer, Body, Outcome, Row, RowKind, Verdict, clip, gist};
 use crate::store::calibration::Rating;
 
 const EXAMPLE_CHARS: usize = 90;
@@ -61,17 +61,9 @@ fn row(row: &Row) -> String {
         text += &format!(" ({} patterns)", row.pattern_count);
     }
     for pattern in &row.patterns {
-        text += &format!("\n  {}× {}: {}", pattern.count, pattern.place, keep_end(&pattern.text));
+        text += &format!("\n  {}× {}: {}", pattern.count, pattern.place, gist(&pattern.text, EXAMPLE_CHARS));
     }
     text
-}
-
-/// The end of a log line says more about its cause than its start.
-fn keep_end(text: &str) -> String {
-    match text.char_indices().nth_back(EXAMPLE_CHARS) {
-        Some((start, _)) if start > 8 => format!("…{}", &text[start..]),
-        _ => text.into(),
-    }
 }
 
 fn answer(answer: &Answer) -> String {

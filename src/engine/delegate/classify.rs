@@ -2,14 +2,14 @@
 
 use indexmap::IndexMap;
 
-use super::label::{self, Choice, label_chunk};
+use super::label::{self, Choice, label_shortened};
 use super::material::chunks;
 use super::rows::{self, Group, Row};
 use super::shorten::shorten;
 use super::{Error, Worker};
 use crate::engine::guard::secrets;
 use crate::engine::input::Place;
-use crate::engine::patterns::{Miner, Pattern};
+use crate::engine::patterns::{Miner, Pattern, unescape};
 use crate::store::calibration::Shape;
 
 /// Labels are proposed this often at most: for all lines, and then for those that fit none.
@@ -185,7 +185,7 @@ impl Classifier<'_> {
 
     async fn label_batch(&self, lines: Vec<Shown<'_>>, labels: &[String]) -> Result<Vec<Choice>, Error> {
         let texts: Vec<_> = lines.iter().map(|line| line.text).collect();
-        let choices = match label_chunk(self.worker, self.task, &texts, labels, self.bite.shape).await {
+        let choices = match label_shortened(self.worker, self.task, &texts, labels, self.bite.shape).await {
             Err(Error::Overflow { .. }) if lines.len() > 1 => vec![Choice::Failed; lines.len()],
             choices => choices?,
         };
@@ -201,8 +201,12 @@ impl Classifier<'_> {
     }
 }
 
-/// The text that stands for a pattern. Only the template names the exceptions of a stack trace.
+/// The text that stands for a pattern.
 pub(super) fn face(pattern: &Pattern) -> String {
-    let text = if pattern.count > pattern.entries { &pattern.template } else { &pattern.example };
-    shorten(&secrets::mask(text))
+    let masked = secrets::mask(pattern.fullest_text());
+    // An escape may hide a secret's name, and undoing one may move the quotation mark that ends its value.
+    match unescape(&masked) {
+        Some(plain) => shorten(&secrets::mask(&plain)),
+        None => shorten(&masked),
+    }
 }

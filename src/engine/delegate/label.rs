@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::prompt::{Prompt, list_of, object, text_up_to};
-use super::shorten::{echo, shorten};
+use super::shorten::{echo, plain_words, shorten};
 use super::{Error, Worker, words};
 use crate::store::calibration::Shape;
 
@@ -55,8 +55,19 @@ pub async fn label_chunk(
     shape: Shape,
 ) -> Result<Vec<Choice>, Error> {
     let lines: Vec<_> = lines.iter().map(|line| shorten(line.as_ref())).collect();
+    let lines: Vec<_> = lines.iter().map(String::as_str).collect();
+    label_shortened(worker, task, &lines, labels, shape).await
+}
+
+pub(super) async fn label_shortened(
+    worker: &Worker,
+    task: &str,
+    lines: &[&str],
+    labels: &[impl AsRef<str>],
+    shape: Shape,
+) -> Result<Vec<Choice>, Error> {
     let labels: Vec<_> = labels.iter().map(AsRef::as_ref).collect();
-    let reply = worker.ask(&label_prompt(worker, task, &lines, &labels, shape)).await?;
+    let reply = worker.ask(&label_prompt(worker, task, lines, &labels, shape)).await?;
     Ok(read_choices(&reply.text, lines.len(), &labels))
 }
 
@@ -66,7 +77,7 @@ pub(super) fn overhead(worker: &Worker, task: &str, labels: &[String]) -> (usize
     (worker.tokens(task) + worker.tokens(&labels.join("\n- ")) + 120, longest + 16)
 }
 
-fn label_prompt(worker: &Worker, task: &str, lines: &[String], labels: &[&str], shape: Shape) -> Prompt {
+fn label_prompt(worker: &Worker, task: &str, lines: &[&str], labels: &[&str], shape: Shape) -> Prompt {
     let mut choices = labels.to_vec();
     // Proposed labels come in the order of the lines, and a weak model would just walk down both lists.
     choices.sort_unstable();
@@ -86,7 +97,7 @@ fn label_prompt(worker: &Worker, task: &str, lines: &[String], labels: &[&str], 
         ),
     };
     let user = match lines {
-        [line] => line.clone(),
+        [line] => (*line).to_owned(),
         _ => numbered().map(|(number, line)| format!("{number}. {line}")).collect::<Vec<_>>().join("\n"),
     };
     let longest = choices.iter().map(|label| worker.tokens(label)).max().unwrap_or(0);
@@ -168,22 +179,28 @@ pub(super) async fn propose(
 
 /// The lines that differ most from each other: a rare cause shows in words that no other line has.
 fn varied_sample<'a>(lines: &[&'a str], mut room: usize, weight: impl Fn(&str) -> usize) -> Vec<&'a str> {
-    let stems = |(index, line): (usize, &&str)| (index, words::stems(&echo(line)));
-    let mut pool: Vec<_> = lines.iter().take(SAMPLE_POOL).enumerate().map(stems).collect();
-    let (mut seen, mut picked) = (HashSet::new(), Vec::new());
-    while picked.len() < SAMPLE_LINES {
-        let novelty = |stems: &[String]| {
-            100 * stems.iter().filter(|&stem| !seen.contains(stem)).count() / stems.len().max(1)
-        };
-        let Some(best) = (0..pool.len()).rev().max_by_key(|&at| novelty(&pool[at].1)) else { break };
-        let (index, stems) = pool.remove(best);
-        let cost = weight(lines[index]);
-        if !picked.is_empty() && (novelty(&stems) == 0 || cost > room) {
-            break;
+    let mut picked: Vec<&str> = Vec::new();
+    // Lines may all end in the same fields, and then their echoes don't tell them apart.
+    let views: [fn(&str) -> String; 2] = [echo, |line| plain_words(line).join(" ")];
+    for view in views {
+        let pool: Vec<_> =
+            lines.iter().take(SAMPLE_POOL).map(|&line| (line, words::stems(&view(line)))).collect();
+        let mut seen: HashSet<_> = picked.iter().flat_map(|line| words::stems(&view(line))).collect();
+        while picked.len() < SAMPLE_LINES {
+            let novelty = |stems: &[String]| {
+                100 * stems.iter().filter(|&stem| !seen.contains(stem)).count() / stems.len().max(1)
+            };
+            let Some((line, stems)) = pool.iter().rev().max_by_key(|(_, stems)| novelty(stems)) else {
+                break;
+            };
+            let cost = weight(line);
+            if !picked.is_empty() && (novelty(stems) == 0 || cost > room) {
+                break;
+            }
+            room = room.saturating_sub(cost);
+            seen.extend(stems.iter().cloned());
+            picked.push(*line);
         }
-        room = room.saturating_sub(cost);
-        seen.extend(stems);
-        picked.push(lines[index]);
     }
     picked
 }

@@ -18,11 +18,14 @@ mod tests;
 mod words;
 
 use self::entries::Entries;
+pub use self::json::unescape;
 use self::table::Table;
+pub use self::words::tells_of_trouble;
 use super::input::Place;
 
 /// Past this many, the rarest patterns are summed up in one or two with [`Pattern::overflow`] set.
 pub const MAX_PATTERNS: usize = 40_000;
+const EXAMPLE_BYTES: usize = 2000;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Pattern {
@@ -37,6 +40,15 @@ pub struct Pattern {
     pub place: Place,
     /// Whether this holds unlike lines, for which there was no room.
     pub overflow: bool,
+}
+
+impl Pattern {
+    /// The example, or the template where that has more: the exceptions of a trace, or the rest of a long line.
+    pub fn fullest_text(&self) -> &str {
+        // The cut falls before a character, of up to four bytes.
+        let is_cut = self.example.len() + 4 > EXAMPLE_BYTES;
+        if is_cut || self.count > self.entries { &self.template } else { &self.example }
+    }
 }
 
 #[derive(Debug, Clone, Default)]

@@ -9,14 +9,13 @@ use super::fold::{Contexts, mask_twins};
 use super::line::Line;
 use super::mask::mask_evident;
 use super::scan::{Token, scan, signature};
-use super::{MAX_PATTERNS, Pattern, Patterns, words};
+use super::{EXAMPLE_BYTES, MAX_PATTERNS, Pattern, Patterns, words};
 use crate::engine::input::Place;
 
 /// Roughly the memory that the shapes may take, with what folding them needs.
 const MAX_BYTES: usize = 40 << 20;
 const BYTES_PER_TOKEN: usize = 40;
 const MAX_SHORTCUTS: usize = 400_000;
-const EXAMPLE_BYTES: usize = 2000;
 /// Each round can expose another variable of a line.
 const ROUNDS: usize = 4;
 const OVERFLOW_TEMPLATES: [&str; 2] =

@@ -170,6 +170,11 @@ fn pairs(run: &str) -> impl Iterator<Item = &str> {
     run.char_indices().filter_map(|(at, _)| run.get(at..at + 6))
 }
 
+/// As [`is_trouble`], but a level such as `ERROR` says nothing of what went wrong.
+pub fn tells_of_trouble(word: &str) -> bool {
+    is_trouble(word) && !is(word, Section::Level)
+}
+
 pub fn is_trouble(word: &str) -> bool {
     if word.starts_with(is_ideograph) {
         pairs(word).any(|pair| is(pair, Section::Trouble))

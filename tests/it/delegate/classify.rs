@@ -176,3 +176,22 @@ fn long_lines_are_chunked_to_fit_a_small_window() {
         [10; 3]
     );
 }
+
+#[test]
+fn the_message_of_a_structured_line_is_shown_wherever_it_stands() {
+    let fields = |count: usize| r#""k8s.team":"payments","k8s.app":"checkout","#.repeat(count);
+    let messages = ["upstream timed out", "no space left", "refused", r"\u5185\u5b58\u4e0d\u8db3"];
+    for (before, after) in [(0, 3), (4, 4), (60, 4)] {
+        let (before, after) = (fields(before), fields(after));
+        let sim = labelling_sim();
+        let bench = Bench::new(&sim);
+        bench.write(
+            "app.log",
+            messages.map(|text| format!("{{{before}\"message\":\"{text}\",{after}\"v\":1}}\n")).concat(),
+        );
+        let output = bench.run(classify("app.log", &[])).ok();
+        let output = output.prints("1 timeout").prints("1 disk full").prints("1 connection refused");
+        output.prints("1 内存不足").prints("no space left");
+        assert_eq!(sim.chats().len(), 2);
+    }
+}
