@@ -13,6 +13,7 @@ use super::job::Collect;
 use super::material::Material;
 use super::{images, words};
 use crate::engine::guard::Confinement;
+use crate::engine::guard::secrets::LineMasker;
 use crate::engine::input::{self, Listing, Place, Source};
 use crate::store::hinted;
 
@@ -117,7 +118,8 @@ impl Sources {
         !self.listing.sources.is_empty() || !self.texts.is_empty()
     }
 
-    /// Folds every matching line into `state`, on a thread that stops when this future is dropped.
+    /// Folds every matching line into `state`, on a thread that stops when this future is dropped. Blank lines are
+    /// passed on as empty ones, and are not counted as matched.
     pub async fn read<S: Send + 'static>(
         self,
         mut state: S,
@@ -126,11 +128,13 @@ impl Sources {
         let cancelled = CancellationToken::new();
         let _cancel_on_drop = cancelled.clone().drop_guard();
         let read = move || {
-            let mut matched = 0;
+            let (mut matched, mut masker) = (0, LineMasker::default());
             let mut visit = |line: &str, place: Place, file: &str| {
-                if self.pattern.as_ref().is_none_or(|pattern| pattern.is_match(line))
-                    && !line.trim_start().is_empty()
-                {
+                // Before the pattern, which may leave out the line that shows where a key begins.
+                let line = masker.hide_key(line);
+                if line.trim_start().is_empty() {
+                    push(&mut state, "", place, file);
+                } else if self.pattern.as_ref().is_none_or(|pattern| pattern.is_match(line)) {
                     matched += 1;
                     push(&mut state, line, place, file);
                 }
@@ -159,7 +163,7 @@ impl Sources {
     /// Holds the first `max_chars` characters, and only counts the rest. Also tells whether there was more.
     pub async fn hold(self, max_chars: usize) -> Result<(Material, bool, Reading)> {
         let push = move |(material, chars): &mut (Material, usize), line: &str, place: Place, file: &str| {
-            if *chars <= max_chars {
+            if *chars <= max_chars && !line.is_empty() {
                 material.push(file, place.line, line);
                 *chars += line.trim_end().chars().count() + 1;
             }

@@ -10,7 +10,8 @@ use super::outcome::Body;
 use super::passages::Picker;
 use super::rows::{self, RowKind};
 use super::{Error, Verdict, Worker, chunked, code, extract, freeform, qa, summary};
-use crate::engine::guard::secrets::{self, LineMasker};
+use crate::engine::guard::secrets;
+use crate::engine::input::Place;
 use crate::engine::patterns::{MAX_PATTERNS, Miner};
 use crate::store::hinted;
 
@@ -55,10 +56,11 @@ impl<'a> Performer<'a> {
     }
 
     async fn classify(&mut self, sources: Sources) -> Result<Body> {
-        let start = (Miner::default(), LineMasker::default());
-        let ((miner, _), reading) = sources
-            .read(start, |(miner, masker), line, place, _| miner.push(masker.hide_key(line), place))
-            .await?;
+        let push = |miner: &mut Miner, line: &str, place: Place, _: &str| match line {
+            "" => miner.pass_over(place),
+            line => miner.push(line, place),
+        };
+        let (miner, reading) = sources.read(Miner::default(), push).await?;
         let patterns = tokio::task::spawn_blocking(|| miner.finish().patterns).await?;
         (self.tally.reading, self.tally.patterns) = (reading, Some(patterns.len()));
         let classifier = Classifier { worker: self.worker, task: &self.job.task, bite: self.limits.bite };

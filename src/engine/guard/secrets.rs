@@ -45,18 +45,16 @@ static RULES: LazyLock<Vec<Rule>> = LazyLock::new(|| {
         confirms,
     };
     let value = r#"(?:\\"([^"\r\n]+?)\\"|"((?:[^"\\\r\n]|\\.)+)"|'([^'\r\n]+)'|([^\s"'`<，。；、）][^\s"'`，。；、）]*))"#;
-    let assigned = |keys: &str| format!(r#"(?:{keys})(?:\\?["'])?([ \t]*(?:=>|:=|[=:：])[ \t]*){value}"#);
+    let assigned = |keys: &str| {
+        format!(r#"(?:{keys})(?:\\?["'])?([ \t]*(?:=>|:=|[=:：]|%3[Dd]|\\u003[Dd])[ \t]*){value}"#)
+    };
     vec![
         rule(
             r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?:(?:-?[^-])*-----END [A-Z ]*PRIVATE KEY[A-Z ]*-----|(?:(?:\s|\\[rn])+[A-Za-z0-9+/=]{16,})*)",
             |_, _| true,
         ),
         // A line of a key's body, met without its first line.
-        rule(r"(?mR)^[ \t]*([A-Za-z0-9+/]{60,76}={0,2})[ \t]*$", |_, body| {
-            [char::is_ascii_uppercase, char::is_ascii_lowercase, char::is_ascii_digit]
-                .iter()
-                .all(|class| body.chars().any(|c| class(&c)))
-        }),
+        rule(r"(?mR)^[ \t]*([A-Za-z0-9+/]{60,76}={0,2})[ \t]*$", |_, body| is_like_base64(body)),
         rule(
             concat!(
                 r"\b(?:(?:AKIA|ASIA)[A-Z0-9]{16}|LTAI[A-Za-z0-9]{12,}|AKID[A-Za-z0-9]{28,}|AIza[A-Za-z0-9_-]{30,}",
@@ -80,14 +78,33 @@ static RULES: LazyLock<Vec<Rule>> = LazyLock::new(|| {
             !value.starts_with('-') && !is_stand_in(value)
         }),
         rule(r"<(?i-u:password|passwd|secret|token|api_?key)>([^<\r\n]+)</", |_, value| !is_stand_in(value)),
-        rule(&assigned(r"(?i-u:password|passwd|passphrase|pwd|[_.]pass)|密码|口令"), |found, value| {
-            let is_folder = found[0].starts_with("PWD=/");
-            !is_folder && !is_stand_in(value) && !is_expression(found, value)
+        rule(r#"(?i-u:password|secret|token|api_?key)" +value="([^"\r\n]+)""#, |_, value| {
+            !is_stand_in(value)
         }),
+        rule(r"(?i-u:identified by|password) '([^'\r\n]+)'", |_, value| !is_stand_in(value)),
+        rule(r#"(?i-u:cookie)["']?: *["']?([^\s"'=]+=[^\s"';]+(?:; ?[^\s"'=]+=[^\s"';]+)*)"#, |_, _| true),
+        rule(
+            r#"\b(?:mysql[a-z]* (?:[^\r\n|;]*? )?-p|curl (?:[^\r\n|;]*? )?(?:-u|--user) +["']?[^\s:]+:)["']?([^\s"']+)"#,
+            |_, value| !is_stand_in(value),
+        ),
+        // In a sentence, only a digit tells a password from the next word.
+        rule(
+            r#"(?:(?i-u:password is |\bpass=)|(?:密码|口令)[是为] ?)["']?([!#-&(-~]{6,})"#,
+            |_, value| value.contains(|c: char| c.is_ascii_digit()),
+        ),
+        rule(
+            &assigned(
+                r"(?i-u:password(?:[0-9]|_?confirm(?:ation)?)?|passwd|passphrase|pwd|[_.]pass)|密码|口令",
+            ),
+            |found, value| {
+                let is_folder = found[0].starts_with("PWD=/");
+                !is_folder && !is_stand_in(value) && !is_expression(found, value)
+            },
+        ),
         rule(
             &assigned(concat!(
                 r"(?i-u:secret|token|credentials?|signature|cookie|session_?id",
-                r"|(?:api|access|private|secret|account|auth|app|signing|encryption)[_-]?key)|密钥|秘钥|令牌",
+                r"|(?:api|access|private|secret|account|auth|app|signing|encryption)[_-]?key(?:_base)?)|密钥|秘钥|令牌",
             )),
             // Parsers and prose say "token: x" too, so a loose assignment needs a value like a key.
             |found, value| {
@@ -124,6 +141,29 @@ fn looks_generated(value: &str) -> bool {
     value.len() >= 8
         && value.is_ascii()
         && (value.contains(|c: char| c.is_ascii_digit()) || is_mixed || value.len() >= 24)
+}
+
+fn is_like_base64(run: &str) -> bool {
+    [char::is_ascii_uppercase, char::is_ascii_lowercase, char::is_ascii_digit]
+        .iter()
+        .all(|class| run.chars().any(|c| class(&c)))
+}
+
+/// The stretches of a line that could be base64. A key's line may stand behind a log's header or in quotation marks.
+fn base64_runs(line: &str) -> impl Iterator<Item = &str> {
+    line.trim().split(|c: char| !c.is_ascii_alphanumeric() && !"+/=".contains(c))
+}
+
+fn is_line_of_key(line: &str) -> bool {
+    base64_runs(line).nth(1).is_none()
+        || base64_runs(line).any(|run| run.len() >= 60 && is_like_base64(run))
+        || ["Proc-Type:", "DEK-Info:"].iter().any(|header| line.contains(header))
+}
+
+/// The last line of a key may be too short to look random.
+fn may_end_key(line: &str) -> bool {
+    !line.trim().contains(' ')
+        || base64_runs(line).any(|run| run.ends_with('=') || run.len() >= 16 && is_like_base64(run))
 }
 
 /// The byte ranges of the secrets in `text`, in order and apart.
@@ -175,7 +215,8 @@ pub fn mask(text: &str) -> Cow<'_, str> {
 /// Masks text that arrives a line at a time, where a private key spans several.
 #[derive(Debug, Default)]
 pub struct LineMasker {
-    in_key: bool,
+    /// The lines so far of the private key that is open.
+    key_lines: Option<usize>,
 }
 
 impl LineMasker {
@@ -185,14 +226,17 @@ impl LineMasker {
 
     /// Hides only the body of a private key. This is fast, and leaves the rest to a later [`mask`] of single lines.
     pub fn hide_key<'a>(&mut self, line: &'a str) -> &'a str {
-        if self.in_key {
-            let body = line.trim();
-            if !body.contains(' ') || body.starts_with("Proc-Type:") || body.starts_with("DEK-Info:") {
+        if let Some(lines) = self.key_lines.take().filter(|_| !line.contains("-----END")) {
+            if is_line_of_key(line) {
+                self.key_lines = Some(lines + 1);
+                return if line.trim().is_empty() { line } else { MASK };
+            } else if lines > 0 && may_end_key(line) {
                 return MASK;
             }
         }
-        self.in_key =
+        let begins =
             line.contains("-----BEGIN") && line.contains("PRIVATE KEY") && !line.contains("-----END");
+        self.key_lines = begins.then_some(0);
         line
     }
 }
@@ -216,6 +260,16 @@ mod tests {
             ("Authorization: Bearer {}", key("")),
             ("Authorization: Basic {}", "dXNlcjpwYXNz".into()),
             ("mysql --password {} -h db", "hunter".into()),
+            ("mysql -uroot -p{} shop", "hunter".into()),
+            ("curl -s -u admin:{} https://example.com", "hunter".into()),
+            ("ALTER USER li IDENTIFIED BY '{}';", "hunter".into()),
+            (r#"<add key="Password" value="{}"/>"#, "hunter".into()),
+            ("Cookie: {}", "lang=en; sid=abc".into()),
+            ("GET /?next=a%26password%3D{} 200", "hunter".into()),
+            ("password_confirmation={} sent", "hunter".into()),
+            ("SECRET_KEY_BASE={}", "abc".into()),
+            ("the password is {} for now", "hunter2".into()),
+            ("数据库密码是{}，请保密", "abc123".into()),
             ("bad token: secret={}", "abc".into()),
             ("<password>{}</password>", "hunter".into()),
             ("密钥是{}。", key("sk-")),
@@ -235,6 +289,7 @@ mod tests {
             "Access denied for user 'app' (using password: YES)",
             "SyntaxError: Unexpected token: '<'",
             "refresh token: expired",
+            "the password is incorrect; pass=12 fail=3; mysql -u li -p shop",
             "max_tokens=4096 task-scheduler-worker-1234567890",
             "sudo: li : TTY=pts/0 ; PWD=/home/li ; USER=root",
             "let password = read_password(user);",
@@ -256,6 +311,14 @@ mod tests {
         let mut masker = LineMasker::default();
         let lines: Vec<_> = text.lines().map(|line| masker.mask(line)).collect();
         assert_eq!(lines, ["a", MASK, MASK, MASK, "-----END RSA PRIVATE KEY-----", "b"]);
+    }
+
+    #[test]
+    fn a_private_key_is_masked_behind_a_header_and_a_cut_one_hides_no_more() {
+        let (begin, body) = (format!("app | -----BEGIN {}-----", "PRIVATE KEY"), "Ab1+".repeat(16));
+        let log = [begin.as_str(), &format!("app | {body}"), "app | c2hvcnQ=", r#"{"msg":"next"}"#, "done"];
+        let mut masker = LineMasker::default();
+        assert_eq!(log.map(|line| masker.mask(line)), ["app | [secret]", MASK, MASK, log[3], log[4]]);
     }
 
     proptest! {

@@ -123,6 +123,13 @@ impl Entries {
         }
     }
 
+    /// Lets an open trace go on past a blank line that is not counted.
+    pub fn pass_over(&mut self, place: Place) {
+        if self.next == Some(place) && !matches!(self.state, State::Plain | State::Undecided) {
+            self.next = Some(Place { line: place.line + 1, ..place });
+        }
+    }
+
     pub fn finish(self, close: &mut impl FnMut(&Entry)) {
         if self.open.lines > 0 {
             close(&self.open);

@@ -78,6 +78,11 @@ impl Miner {
         self.entries.push(line, place, &mut |entry| self.table.add(entry));
     }
 
+    /// Takes a blank line that is to be in no pattern. A stack trace may go on after it.
+    pub fn pass_over(&mut self, place: Place) {
+        self.entries.pass_over(place);
+    }
+
     pub fn finish(mut self) -> Patterns {
         self.entries.finish(&mut |entry| self.table.add(entry));
         self.table.finish()

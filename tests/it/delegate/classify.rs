@@ -195,3 +195,20 @@ fn the_message_of_a_structured_line_is_shown_wherever_it_stands() {
         assert_eq!(sim.chats().len(), 2);
     }
 }
+
+#[test]
+fn a_chained_trace_is_one_entry_despite_its_blank_lines() {
+    let trace =
+        |error: &str| format!("Traceback (most recent call last):\n  File \"a.py\", line 1, in f\n{error}\n");
+    let entry = format!(
+        "10:00 ERROR job failed\n{}\nDuring handling of the above exception, another exception occurred:\n\n{}\n",
+        trace("KeyError: 'k'"),
+        trace("OSError: no space left")
+    );
+    let sim = labelling_sim();
+    let bench = Bench::new(&sim);
+    bench.write("app.log", entry.repeat(2));
+    let result = bench.json(classify("app.log", &["--labels", LABELS]));
+    assert_eq!(rows(&result), [("disk full", 16)]);
+    assert_eq!((&result["rows"][0]["entries"], &result["linesMatched"]), (&json!(2), &json!(16)));
+}
