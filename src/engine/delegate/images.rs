@@ -6,8 +6,8 @@ use std::path::Path;
 use anyhow::Result;
 use base64::Engine;
 
-use super::Worker;
 use super::prompt::Prompt;
+use super::{Error, Worker};
 use crate::engine::guard::Confinement;
 use crate::store::hinted;
 
@@ -50,5 +50,6 @@ pub async fn transcribe(
         max_tokens: TEXT_TOKENS,
         ..Prompt::default()
     };
-    Ok(worker.ask(&prompt).await?.marked_text())
+    let reply = worker.ask(&prompt).await?;
+    if reply.text.is_empty() { Err(Error::EmptyReply.into()) } else { Ok(reply.marked_text()) }
 }

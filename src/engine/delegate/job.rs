@@ -21,8 +21,6 @@ const MAX_NAME_CHARS: usize = 200;
 const MAX_ROWS: usize = 1_000;
 /// For a model that was not measured: what a weak one still manages.
 const CAUTIOUS_BITE: Bite = Bite { lines: 20, shape: Shape::Echoed };
-/// A record may span lines, so extraction reads at least this many even where classification reads one.
-const FEWEST_EXTRACT_LINES: usize = 12;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, ValueEnum)]
 #[serde(rename_all = "lowercase")]
@@ -152,8 +150,7 @@ impl Limits {
         let measured =
             profile.and_then(Profile::bite).map_or(CAUTIOUS_BITE, |(lines, shape)| Bite { lines, shape });
         let lines = match kind {
-            Some(Kind::Extract) => lines.min(measured.lines.max(FEWEST_EXTRACT_LINES)),
-            Some(Kind::Classify) => lines.min(measured.lines),
+            Some(Kind::Classify | Kind::Extract) => lines.min(measured.lines),
             // These judge the text as a whole, not line by line, and are limited by tokens.
             _ => usize::MAX,
         };

@@ -14,7 +14,7 @@ use crate::engine::guard::{Caller, Confinement};
 use crate::engine::input::MAX_LINE_BYTES;
 use crate::engine::llm::Usage;
 use crate::engine::session::{Choice, Session};
-use crate::store::calibration::Rating;
+use crate::store::calibration::{Freshness, Rating};
 use crate::store::config::Config;
 use crate::store::{Home, hinted, stats};
 
@@ -70,7 +70,8 @@ async fn attempt(job: Job, task: &str, setting: &Setting<'_>, usage: &mut Usage)
     let (collect, confinement) = (job.collect.clone(), setting.confinement.clone());
     let sources = tokio::task::spawn_blocking(move || list(&collect, &confinement)).await??;
     let kind = job.kind.or(sources.has_text().then(Kind::default)).filter(|_| job.prompt.is_none());
-    if kind.is_some() && !sources.has_text() && sources.images.is_empty() {
+    let wants_material = kind.is_some() || job.collect.include.is_some() || job.collect.pattern.is_some();
+    if wants_material && !sources.has_text() && sources.images.is_empty() {
         return Err(hinted(
             "there is no material",
             "give a file, a folder or a glob with `--path` (`collect.path`)",
@@ -168,13 +169,21 @@ fn work_notes(worker: &Worker, session: &Session) -> Vec<String> {
     }
     notes.extend(worker.caller.notes());
     notes.extend(session.standing.notes.iter().cloned());
-    if session.profile.as_ref().is_none_or(|profile| profile.bite().is_none()) {
+    if calibration(session) != Freshness::Fresh {
         notes.push(format!(
             "not calibrated, so cautious defaults were used; run `dsh-bench {}`",
             session.llm.facts.id
         ));
     }
     notes
+}
+
+/// A calibration that ran out of time before it found a chunk size is none for this purpose.
+fn calibration(session: &Session) -> Freshness {
+    match &session.profile {
+        Some(profile) if profile.bite().is_none() => Freshness::None,
+        _ => session.standing.state,
+    }
 }
 
 fn outcome(
@@ -203,7 +212,7 @@ fn outcome(
         usage: Usage::default(),
         ledger: Ledger {
             model: model.clone(),
-            calibration: session.standing.state,
+            calibration: calibration(session),
             rating,
             score: rated.and_then(|(profile, kind)| profile.evidence.kind_scores.get(kind).copied()),
             files: summary.files.len(),

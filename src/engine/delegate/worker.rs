@@ -128,7 +128,12 @@ impl Worker {
             self.ran_out.store(true, Relaxed);
             return Err(Error::OutOfBudget);
         };
-        reply.inspect(|reply| self.remember(prompt, reply))
+        let reply = reply?;
+        // An empty reply may end the job, and the next run must be able to get a better one.
+        if !reply.text.is_empty() {
+            self.remember(prompt, &reply);
+        }
+        Ok(reply)
     }
 
     async fn send(&self, prompt: &Prompt) -> Result<Reply, Error> {

@@ -48,7 +48,7 @@ impl Request {
 
 fn read<T: DeserializeOwned>(mut arguments: Map<String, Value>) -> Result<T> {
     drop_blanks(&mut arguments);
-    serde_json::from_value(arguments.into())
+    serde_path_to_error::deserialize(Value::Object(arguments))
         .map_err(|error| hinted(format!("bad arguments: {error}"), FIX_ARGUMENTS))
 }
 

@@ -4,9 +4,23 @@ use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de};
 
 use crate::backend::Endpoint;
+
+/// The kinds of `delegate`, and the tasks that only `transform` has.
+const TASKS: &[&str] = &[
+    "classify",
+    "qa",
+    "extract",
+    "summary",
+    "code",
+    "prompt",
+    "translate",
+    "rewrite",
+    "commit-message",
+    "naming",
+];
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -22,10 +36,21 @@ pub struct GuardConfig {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub calls_per_minute: Option<NonZeroU32>,
     /// The model for a task, such as `translate` or `classify`.
+    #[serde(deserialize_with = "by_known_task")]
     pub task_models: BTreeMap<String, String>,
     /// Tried in order when the first endpoint fails.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub fallback: Vec<Fallback>,
+}
+
+fn by_known_task<'de, D: Deserializer<'de>>(table: D) -> Result<BTreeMap<String, String>, D::Error> {
+    let check = |(task, model): (String, String)| match task.as_str() {
+        // `transform`'s name for the same work.
+        "summarize" => Ok(("summary".into(), model)),
+        known if TASKS.contains(&known) => Ok((task, model)),
+        unknown => Err(de::Error::unknown_field(unknown, TASKS)),
+    };
+    BTreeMap::<String, String>::deserialize(table)?.into_iter().map(check).collect()
 }
 
 impl Default for GuardConfig {

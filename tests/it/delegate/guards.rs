@@ -119,6 +119,8 @@ fn a_task_can_have_its_own_model() {
     bench.config(&format!("model = '{MODEL}'\n[guard.task_models]\nclassify = 'sorter:1b'"));
     assert_eq!(bench.json(classify("app.log", &[]))["ledger"]["model"], "sorter:1b");
     assert!(sim.chats().iter().all(|chat| chat.model == "sorter:1b"));
+    bench.config("[guard.task_models]\nclasify = 'sorter:1b'");
+    bench.run(classify("app.log", &[])).fails().says("`clasify`");
 }
 
 #[test]

@@ -185,3 +185,11 @@ fn an_image_becomes_text_if_the_model_has_vision() {
     assert_eq!(rows(&bench.json(classify("shot.PNG", &["--kind", "classify"]))), [("timeout", 1)]);
     bench.run(classify("shot.PNG", &["--endpoint", &blind.url()])).fails().says("has no vision");
 }
+
+#[test]
+fn a_prompt_that_got_an_empty_reply_is_asked_again_on_the_next_run() {
+    let sim = Sim::llama().script(["", "A haiku."].map(Answer::text)).start();
+    let (bench, job) = (bench_with_log(&sim), classify("app.log", &["--prompt", "Write a haiku"]));
+    bench.run(&job).fails().says("empty");
+    bench.run(&job).ok().prints("A haiku.");
+}

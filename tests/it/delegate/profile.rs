@@ -79,3 +79,21 @@ fn an_unusable_kind_is_said_first() {
     let output = bench.run(["delegate", "Why?", "--kind", "qa", "--path", "app.log"]).ok();
     assert!(output.stdout.starts_with("warning: calibration rates sim:1b unusable for qa"), "{output}");
 }
+
+#[test]
+fn a_profile_with_no_chunk_size_counts_as_none() {
+    let sim = Sim::ollama().respond(label_by_keyword).start();
+    let bench = calibrated(&sim, json!({"contextWindow": 8192}), "a1");
+    let result = bench.json(classify("app.log", &["--labels", LABELS]));
+    assert_eq!((chunk_sizes(&sim), &result["ledger"]["calibration"]), (vec![20; 3], &json!("none")));
+    assert!(notes(&result).contains("cautious defaults"));
+}
+
+#[test]
+fn extract_keeps_to_the_measured_chunk_size() {
+    let sim = Sim::ollama().always(Answer::json(json!({"records": []}))).start();
+    let bench = calibrated(&sim, capacity(5, "numbered", 1), "a1");
+    bench.run(["delegate", "List them", "--kind", "extract", "--fields", "a", "--path", "app.log"]).ok();
+    let sizes: Vec<_> = sim.chats().iter().map(|chat| chat.last().matches(" while ").count()).collect();
+    assert_eq!(sizes, [5; 12]);
+}

@@ -206,3 +206,16 @@ fn switching_delegation_off_holds_from_the_next_call() {
     bench.config("");
     assert_has(client.call("subagent_local", classify("a.log")).unwrap(), &["disk"]);
 }
+
+#[test]
+fn a_wrong_argument_is_named_and_a_filter_needs_a_path() {
+    let sim = Sim::llama().start();
+    let bench = Bench::new(&sim);
+    let mut client = Client::start(&bench, &[]);
+    let mut refusal = |collect: Value| {
+        client.call("subagent_local", json!({"task": "group", "collect": collect})).unwrap_err()
+    };
+    assert_has(refusal(json!({"path": "a.log", "maxChars": "many"})), &["collect.maxChars"]);
+    assert_has(refusal(json!({"include": "*.log"})), &["no material", "collect.path"]);
+    assert!(sim.chats().is_empty());
+}
