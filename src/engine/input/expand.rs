@@ -21,6 +21,8 @@ pub struct Listing {
     /// In the order given, each folder sorted by name, each file once.
     pub sources: IndexSet<Source>,
     pub skipped: Vec<Skipped>,
+    /// What a walk leaves out by rule, such as hidden files.
+    pub passed_over: Vec<Skipped>,
 }
 
 /// Lists the files that `paths` name: files, folders, globs, or `-` for standard input. Relative ones start at `base`.
@@ -57,12 +59,17 @@ impl Listing {
         glob: Option<&GlobMatcher>,
         include: Option<&GlobMatcher>,
     ) -> Result<(), Error> {
-        let depth = glob.map(|glob| glob.glob().glob()).filter(|glob| !glob.contains("**"));
+        let typed = glob.map_or("", |glob| glob.glob().glob());
+        let depth = glob.filter(|_| !typed.contains("**")).map(|_| typed.split('/').count());
+        let wants_hidden = typed.split('/').any(|part| part.starts_with('.'));
         let walker = WalkBuilder::new(folder)
             .standard_filters(false)
-            .hidden(true)
-            .max_depth(depth.map(|glob| glob.split('/').count()))
-            .filter_entry(|entry| !VENDORED.iter().any(|name| entry.file_name() == *name))
+            .max_depth(depth)
+            // A folder that is passed over is still met, so that it can be named.
+            .filter_entry(move |entry| {
+                entry.depth() < 2
+                    || entry.path().parent().and_then(|path| rule_against(path, wants_hidden)).is_none()
+            })
             .sort_by_file_name(Ord::cmp)
             .build();
         let mut found = false;
@@ -76,8 +83,14 @@ impl Listing {
                 }
             };
             let relative = path.strip_prefix(folder).unwrap_or(&path);
-            // `is_file` also leaves out pipes and devices, which would never end.
-            if [glob, include].iter().flatten().all(|glob| glob.is_match(relative)) && path.is_file() {
+            let matches = [glob, include].iter().flatten().all(|glob| glob.is_match(relative));
+            if let Some(rule) = rule_against(&path, wants_hidden).filter(|_| path != folder) {
+                if matches || (depth.is_none() && path.is_dir()) {
+                    let file = Source::File(path).name(&self.base);
+                    self.passed_over.push(Skipped { file, reason: rule.into() });
+                }
+            } else if matches && path.is_file() {
+                // `is_file` also leaves out pipes and devices, which would never end.
                 found = true;
                 self.sources.insert(Source::File(path));
                 if self.sources.len() > MAX_FILES {
@@ -86,6 +99,18 @@ impl Listing {
             }
         }
         if found { Ok(()) } else { Err(Error::NoMatch(given.display().to_string())) }
+    }
+}
+
+/// Why a walk leaves out this file or folder, if it does.
+fn rule_against(path: &Path, wants_hidden: bool) -> Option<&'static str> {
+    let name = path.file_name()?.to_string_lossy();
+    if name.starts_with('.') && !wants_hidden {
+        Some("hidden")
+    } else if VENDORED.contains(&&*name) {
+        Some("not the project's own")
+    } else {
+        (path.is_symlink() && path.is_dir()).then_some("a link to a folder")
     }
 }
 

@@ -101,6 +101,7 @@ pub fn read<R: Read>(
             break;
         }
     }
+    summary.skipped.extend_from_slice(&listing.passed_over);
     Ok(summary)
 }
 

@@ -174,7 +174,7 @@ pub fn mark_http_status(text: &str, tokens: &mut [Token]) {
         at.checked_sub(1).map(|last| tokens[last]).is_some_and(|last| {
             let gap = &text[last.end.into()..tokens[at].start.into()];
             last.kind == Kind::Word
-                && matches!(gap, "" | " " | "=" | ": " | "：" | "\":" | "\": " | " -> " | " => ")
+                && matches!(gap, "" | " " | " (" | "=" | ": " | "：" | "\":" | "\": " | " -> " | " => ")
         })
     };
     let is_open = |&at: &usize| {

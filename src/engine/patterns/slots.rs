@@ -123,6 +123,7 @@ fn hint_in_prose(line: &Line, at: usize, is_quoted: bool) -> Hint {
     let ends_phrase = at + 1 == line.tokens.len() || after.starts_with([',', ';', ')', '}']);
     let follows_colon = gap.contains([':', '：']);
     let is_apposed = is_joined && (!follows_colon || ends_phrase || line.is_variable(at + 1));
+    let is_cause = || before.has(Section::Meaning) || line.word_before(at).is_some_and(words::is_trouble);
     if (is_apposed && before.has(Section::Identity))
         || gap.is_empty() && follows_person(line, at)
         || is_program(line, at)
@@ -130,7 +131,7 @@ fn hint_in_prose(line: &Line, at: usize, is_quoted: bool) -> Hint {
         Hint::Named
     } else if is_apposed && before.has(Section::Naming) {
         Hint::Value
-    } else if follows_colon && before.has(Section::Meaning) && ends_phrase {
+    } else if follows_colon && ends_phrase && is_cause() {
         Hint::Telling
     } else if is_quoted || line.text_of(at).ends_with(|last: char| last.is_ascii_digit()) {
         Hint::Value

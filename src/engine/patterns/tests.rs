@@ -87,6 +87,8 @@ fn events_stay_apart() {
         ("Cannot connect to {} at 10.0.0.1", "redis|postgres|kafka|mysql|mongodb|smtp"),
         ("unable to {} the widget", "frob|twiddle|munge|zap|grok"),
         ("user {} from 10.0.0.1", "ada|grace|login|logout|disconnected"),
+        ("card payment failed: {}", "fraud|limit|cvv|stolen"),
+        ("billing call failed ({})", "404|503"),
         ("dial failed reason={}", "dns|tls|quota|backlog"),
         ("event={} id=7", "oauth2_login|oauth2_logout|user.login|user.logout"),
         (r#"{"ts":1,"msg":"probe","n":2,"healthy":{}}"#, "true|false"),

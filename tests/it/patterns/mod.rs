@@ -86,7 +86,8 @@ fn folders_and_globs_are_read_in_order_and_binaries_skipped_by_name() {
     assert_eq!(files(&["logs", "--include", "*.log"]), json!(["logs/a.log", "logs/b.log", "logs/old/c.log"]));
     assert_eq!(files(&["logs/b.log", "./logs/*.log"]), json!(["logs/b.log", "logs/a.log"]));
     assert_eq!(files(&["**/old/*", "logs/[x].txt"]), json!(["logs/old/c.log", "logs/[x].txt"]));
-    bench.run(["patterns", "logs"]).ok().says("skipped logs/core.log: binary");
+    bench.run(["patterns", "logs"]).ok().says("skipped logs/core.log: binary").says("logs/.git: hidden");
+    assert_eq!(files(&["logs/.*ignore"]), json!(["logs/.gitignore"]));
     bench.run(["patterns", "logs/core.log"]).fails().says("no text file");
     bench.run(["patterns", "logs", "--include", "*.csv"]).fails().says("no file matches logs");
     bench.run(["patterns", "logs", "--include", "[a"]).fails().says("a glob looks like");
