@@ -118,12 +118,13 @@ impl Sources {
         !self.listing.sources.is_empty() || !self.texts.is_empty()
     }
 
-    /// Folds every matching line into `state`, on a thread that stops when this future is dropped. Blank lines are
-    /// passed on as empty ones, and are not counted as matched.
+    /// Folds every matching line into `state`, on a thread that stops when this future is dropped. The other lines
+    /// go to `pass_over`.
     pub async fn read<S: Send + 'static>(
         self,
         mut state: S,
         mut push: impl FnMut(&mut S, &str, Place, &str) + Send + 'static,
+        pass_over: fn(&mut S, &str, Place),
     ) -> Result<(S, Reading)> {
         let cancelled = CancellationToken::new();
         let _cancel_on_drop = cancelled.clone().drop_guard();
@@ -132,11 +133,13 @@ impl Sources {
             let mut visit = |line: &str, place: Place, file: &str| {
                 // Before the pattern, which may leave out the line that shows where a key begins.
                 let line = masker.hide_key(line);
-                if line.trim_start().is_empty() {
-                    push(&mut state, "", place, file);
-                } else if self.pattern.as_ref().is_none_or(|pattern| pattern.is_match(line)) {
+                if !line.trim_start().is_empty()
+                    && self.pattern.as_ref().is_none_or(|pattern| pattern.is_match(line))
+                {
                     matched += 1;
                     push(&mut state, line, place, file);
+                } else {
+                    pass_over(&mut state, line, place);
                 }
                 let stops = place.line % LINES_BETWEEN_CHECKS == 1 && cancelled.is_cancelled();
                 if stops { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
@@ -163,12 +166,12 @@ impl Sources {
     /// Holds the first `max_chars` characters, and only counts the rest. Also tells whether there was more.
     pub async fn hold(self, max_chars: usize) -> Result<(Material, bool, Reading)> {
         let push = move |(material, chars): &mut (Material, usize), line: &str, place: Place, file: &str| {
-            if *chars <= max_chars && !line.is_empty() {
+            if *chars <= max_chars {
                 material.push(file, place.line, line);
                 *chars += line.trim_end().chars().count() + 1;
             }
         };
-        let ((mut material, _), reading) = self.read((Material::default(), 0), push).await?;
+        let ((mut material, _), reading) = self.read((Material::default(), 0), push, |_, _, _| {}).await?;
         let is_cut =
             material.truncate(max_chars) || super::material::count_places(material.lines()) < reading.matched;
         Ok((material, is_cut, reading))

@@ -11,7 +11,6 @@ use super::passages::Picker;
 use super::rows::{self, RowKind};
 use super::{Error, Verdict, Worker, chunked, code, extract, freeform, qa, summary};
 use crate::engine::guard::secrets;
-use crate::engine::input::Place;
 use crate::engine::patterns::{MAX_PATTERNS, Miner};
 use crate::store::hinted;
 
@@ -56,11 +55,9 @@ impl<'a> Performer<'a> {
     }
 
     async fn classify(&mut self, sources: Sources) -> Result<Body> {
-        let push = |miner: &mut Miner, line: &str, place: Place, _: &str| match line {
-            "" => miner.pass_over(place),
-            line => miner.push(line, place),
-        };
-        let (miner, reading) = sources.read(Miner::default(), push).await?;
+        let (miner, reading) = sources
+            .read(Miner::default(), |miner, line, place, _| miner.push(line, place), Miner::pass_over)
+            .await?;
         let patterns = tokio::task::spawn_blocking(|| miner.finish().patterns).await?;
         (self.tally.reading, self.tally.patterns) = (reading, Some(patterns.len()));
         let classifier = Classifier { worker: self.worker, task: &self.job.task, bite: self.limits.bite };
@@ -100,8 +97,9 @@ impl<'a> Performer<'a> {
             (qa::room(self.worker, &questions), self.limits.max_chars.unwrap_or(MAX_HELD_CHARS));
         let material = if self.job.passages {
             let picker = Picker::new(&questions);
-            let (picker, reading) =
-                sources.read(picker, |picker, line, place, file| picker.push(file, place.line, line)).await?;
+            let (picker, reading) = sources
+                .read(picker, |picker, line, place, file| picker.push(file, place.line, line), |_, _, _| {})
+                .await?;
             self.tally.reading = reading;
             let limit = room.min(PASSAGE_TOKENS_A_QUESTION * questions.len());
             // Either limit may be the one that binds, and a change of file adds a heading.

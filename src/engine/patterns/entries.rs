@@ -10,7 +10,7 @@ use crate::engine::input::Place;
 /// Of a longer line, the start and the end decide its pattern.
 const DECIDING_BYTES: usize = 12 << 10;
 const CAUSE_BYTES: usize = 1 << 10;
-const JOINT: &str = " ⏎ ";
+pub const JOINT: &str = " ⏎ ";
 
 /// A frame or a heading of a trace from Java, .NET, Node, Python, Go, Ruby, PHP or Rust.
 static FRAME: LazyLock<Regex> = LazyLock::new(|| {
@@ -39,7 +39,7 @@ pub struct Entry {
 }
 
 impl Entry {
-    fn begin(&mut self, line: &str, place: Place) {
+    fn begin(&mut self, line: &str, place: Place, lines: u64) {
         self.text.clear();
         if line.len() <= DECIDING_BYTES {
             self.text.push_str(line);
@@ -49,7 +49,8 @@ impl Entry {
             // The digits make variables of the two words that were cut.
             self.text.extend([&line[..head], "0…0", &line[tail..]]);
         }
-        (self.first_line_bytes, self.place, self.lines, self.kept_bytes) = (self.text.len(), place, 1, None);
+        (self.first_line_bytes, self.place, self.lines, self.kept_bytes) =
+            (self.text.len(), place, lines, None);
     }
 
     fn add_cause(&mut self, line: &str) {
@@ -89,30 +90,33 @@ pub struct Entries {
 }
 
 impl Entries {
-    /// Takes a line, and passes each entry that it ends to `close`.
-    pub fn push(&mut self, line: &str, place: Place, close: &mut impl FnMut(&Entry)) {
-        let follows = self.next == Some(place);
-        self.next = Some(Place { line: place.line + 1, ..place });
+    /// Takes a line, and passes each entry that it ends to `close`. A line that does not count only adds to a trace.
+    pub fn push(&mut self, line: &str, place: Place, counts: bool, close: &mut impl FnMut(&Entry)) {
+        let (mut follows, weight) = (self.next == Some(place), u64::from(counts));
+        if !follows && !counts {
+            return;
+        }
         if self.state == State::Undecided {
             if follows && is_frame(line) && !self.open.is_calm() {
                 self.open.add_cause(&self.undecided.text);
-                self.open.lines += 1;
+                self.open.lines += self.undecided.lines;
             } else {
                 close(&self.open);
                 std::mem::swap(&mut self.open, &mut self.undecided);
+                follows &= self.open.lines > 0;
             }
             self.state = State::Plain;
         }
         if follows && self.state == State::Plain && names_exception(line) && !line.starts_with(' ') {
-            self.undecided.begin(line, place);
+            self.undecided.begin(line, place, weight);
             self.state = State::Undecided;
         } else if follows && self.continues(line) {
-            self.open.lines += 1;
+            self.open.lines += weight;
         } else {
             if self.open.lines > 0 {
                 close(&self.open);
             }
-            self.open.begin(line, place);
+            self.open.begin(line, place, weight);
             self.state = match line.as_bytes() {
                 [b'T', ..] if is_traceback(line) => State::PythonFrames,
                 [b'p' | b'f', ..] if line.starts_with("panic: ") || line.starts_with("fatal error: ") => {
@@ -121,20 +125,14 @@ impl Entries {
                 _ => State::Plain,
             };
         }
-    }
-
-    /// Lets an open trace go on past a blank line that is not counted.
-    pub fn pass_over(&mut self, place: Place) {
-        if self.next == Some(place) && !matches!(self.state, State::Plain | State::Undecided) {
-            self.next = Some(Place { line: place.line + 1, ..place });
-        }
+        self.next = (self.open.lines > 0).then_some(Place { line: place.line + 1, ..place });
     }
 
     pub fn finish(self, close: &mut impl FnMut(&Entry)) {
         if self.open.lines > 0 {
             close(&self.open);
         }
-        if self.state == State::Undecided {
+        if self.state == State::Undecided && self.undecided.lines > 0 {
             close(&self.undecided);
         }
     }

@@ -17,7 +17,7 @@ mod table;
 mod tests;
 mod words;
 
-use self::entries::Entries;
+use self::entries::{Entries, JOINT};
 pub use self::json::unescape;
 use self::table::Table;
 pub use self::words::tells_of_trouble;
@@ -47,7 +47,7 @@ impl Pattern {
     pub fn fullest_text(&self) -> &str {
         // The cut falls before a character, of up to four bytes.
         let is_cut = self.example.len() + 4 > EXAMPLE_BYTES;
-        if is_cut || self.count > self.entries { &self.template } else { &self.example }
+        if is_cut || self.template.contains(JOINT) { &self.template } else { &self.example }
     }
 }
 
@@ -75,12 +75,12 @@ impl Miner {
 
     /// Adds a line. It can continue a stack trace only if `place` directly follows the last one.
     pub fn push(&mut self, line: &str, place: Place) {
-        self.entries.push(line, place, &mut |entry| self.table.add(entry));
+        self.entries.push(line, place, true, &mut |entry| self.table.add(entry));
     }
 
-    /// Takes a blank line that is to be in no pattern. A stack trace may go on after it.
-    pub fn pass_over(&mut self, place: Place) {
-        self.entries.pass_over(place);
+    /// Takes a line that is to be in no count. If it continues a stack trace, it still tells that entry's cause.
+    pub fn pass_over(&mut self, line: &str, place: Place) {
+        self.entries.push(line, place, false, &mut |entry| self.table.add(entry));
     }
 
     pub fn finish(mut self) -> Patterns {

@@ -212,3 +212,18 @@ fn a_chained_trace_is_one_entry_despite_its_blank_lines() {
     assert_eq!(rows(&result), [("disk full", 16)]);
     assert_eq!((&result["rows"][0]["entries"], &result["linesMatched"]), (&json!(2), &json!(16)));
 }
+
+#[test]
+fn a_matched_line_has_the_cause_of_its_trace_and_counts_once() {
+    let entry =
+        |cause: &str| format!("10:00 ERROR job failed\na.IOException: {cause}\n\tat a.B.c(B.java:1)\n");
+    let unmatched = "10:01 WARN retry\na.IOException: refused\n\tat a.B.c(B.java:1)\n";
+    let no_trace = "10:02 ERROR lease expired\nTypeError: refused\n";
+    let sim = labelling_sim();
+    let bench = Bench::new(&sim);
+    let (slow, full) = (entry("timed out"), entry("no space"));
+    bench.write("app.log", format!("{slow}{unmatched}{full}{no_trace}{slow}{no_trace}{slow}"));
+    let result = bench.json(classify("app.log", &["--labels", LABELS, "--pattern", "ERROR"]));
+    assert_eq!(rows(&result), [("timeout", 3), ("disk full", 1), ("other", 2)]);
+    assert_eq!((&result["linesMatched"], &result["linesCovered"]), (&json!(6), &json!(6)));
+}
