@@ -14,7 +14,11 @@ pub fn render(outcome: &Outcome) -> String {
         lines.push("PARTIAL RESULT".into());
     }
     let body = body(&outcome.body);
-    let nothing = (body.is_empty() && outcome.finished).then(|| "nothing found".into());
+    let has_failed = matches!(outcome.body, Body::Records { .. } | Body::Points { .. })
+        && outcome.lines_covered == 0
+        && outcome.lines_matched > 0;
+    let nothing = if has_failed { "no result: the model gave no usable answer" } else { "nothing found" };
+    let nothing = (body.is_empty() && outcome.finished).then(|| nothing.into());
     lines.extend(body.into_iter().chain(nothing));
     if let Body::Findings { steps, .. } = &outcome.body
         && !steps.is_empty()

@@ -1,5 +1,6 @@
 //! Joins a stack trace to the line that began it.
 
+use std::mem::{swap, take};
 use std::sync::LazyLock;
 
 use regex::Regex;
@@ -15,7 +16,7 @@ pub const JOINT: &str = " ⏎ ";
 /// A frame or a heading of a trace from Java, .NET, Node, Python, Go, Ruby, PHP or Rust.
 static FRAME: LazyLock<Regex> = LazyLock::new(|| {
     let frames = [
-        r"\s+at \S+(?:$|.*[(:])",
+        r"\s+(?:at|在) \S+(?:$|.*[(:])",
         r"\s*\.\.\. [0-9]+ (?:more|common)",
         r"\s*--- End of ",
         r#"\s+File ".*", line [0-9]"#,
@@ -70,6 +71,8 @@ impl Entry {
 enum State {
     #[default]
     Plain,
+    /// The last line is blank. Spring puts one between a message and its exception.
+    Blank,
     /// The last line names an exception. It begins a trace if a frame follows, and is an entry of its own if not.
     Undecided,
     Trace,
@@ -84,6 +87,8 @@ enum State {
 #[derive(Debug, Default)]
 pub struct Entries {
     open: Entry,
+    /// Lines after `open` that may yet prove to be part of it.
+    blank: Entry,
     undecided: Entry,
     state: State,
     next: Option<Place>,
@@ -96,20 +101,23 @@ impl Entries {
         if !follows && !counts {
             return;
         }
-        if self.state == State::Undecided {
-            if follows && is_frame(line) && !self.open.is_calm() {
-                self.open.add_cause(&self.undecided.text);
-                self.open.lines += self.undecided.lines;
-            } else {
-                close(&self.open);
-                std::mem::swap(&mut self.open, &mut self.undecided);
-                follows &= self.open.lines > 0;
-            }
-            self.state = State::Plain;
+        let may_begin_trace = names_exception(line);
+        if self.state == State::Undecided && follows && is_trace_body(line) && !self.open.is_calm() {
+            self.open.add_cause(&self.undecided.text);
+            self.open.lines += take(&mut self.blank.lines) + take(&mut self.undecided.lines);
+            self.state = State::Trace;
+        } else if self.state == State::Undecided
+            || (self.state == State::Blank && !(follows && may_begin_trace))
+        {
+            self.release(close);
+            follows &= self.open.lines > 0;
         }
-        if follows && self.state == State::Plain && names_exception(line) && !line.starts_with(' ') {
+        if follows && matches!(self.state, State::Plain | State::Blank) && may_begin_trace {
             self.undecided.begin(line, place, weight);
             self.state = State::Undecided;
+        } else if follows && self.state == State::Plain && line.is_empty() && !self.open.text.is_empty() {
+            self.blank.begin(line, place, weight);
+            self.state = State::Blank;
         } else if follows && self.continues(line) {
             self.open.lines += weight;
         } else {
@@ -128,13 +136,25 @@ impl Entries {
         self.next = (self.open.lines > 0).then_some(Place { line: place.line + 1, ..place });
     }
 
-    pub fn finish(self, close: &mut impl FnMut(&Entry)) {
-        if self.open.lines > 0 {
-            close(&self.open);
+    pub fn finish(&self, close: &mut impl FnMut(&Entry)) {
+        [&self.open, &self.blank, &self.undecided]
+            .into_iter()
+            .filter(|entry| entry.lines > 0)
+            .for_each(close);
+    }
+
+    /// The lines that were held back are entries of their own, and the last of them is the open one.
+    fn release(&mut self, close: &mut impl FnMut(&Entry)) {
+        close(&self.open);
+        if self.state == State::Blank {
+            swap(&mut self.open, &mut self.blank);
+        } else {
+            if self.blank.lines > 0 {
+                close(&self.blank);
+            }
+            swap(&mut self.open, &mut self.undecided);
         }
-        if self.state == State::Undecided && self.undecided.lines > 0 {
-            close(&self.undecided);
-        }
+        (self.blank.lines, self.undecided.lines, self.state) = (0, 0, State::Plain);
     }
 
     /// In a log that was filtered, `Caused by` can follow a line that it has nothing to do with.
@@ -171,7 +191,7 @@ impl Entries {
                 self.state = State::Trace;
             }
         } else if in_trace {
-            return body.is_empty()
+            return ["", "}"].contains(&body)
                 || (is_indented && !is_stamped(body))
                 || (self.state == State::Go && is_go_frame(line));
         } else if is_indented && self.open.lines == 1 && is_dotnet_heading(&self.open.text) {
@@ -191,6 +211,15 @@ fn is_frame(line: &str) -> bool {
     // Syslog and container runtimes put their own header before each frame.
     let is_behind_header = || ["\tat ", "#011at ", "    at "].iter().any(|indent| line.contains(indent));
     (may_be && FRAME.is_match(line)) || (line.ends_with(')') && is_behind_header())
+}
+
+/// A frame, or more of an exception's message, as in `  Detail: …`.
+fn is_trace_body(line: &str) -> bool {
+    is_frame(line)
+        || line
+            .strip_prefix("  ")
+            .and_then(|body| body.split_once(": "))
+            .is_some_and(|(name, _)| name.bytes().all(|byte| byte.is_ascii_alphabetic()))
 }
 
 fn is_traceback(line: &str) -> bool {

@@ -133,6 +133,9 @@ fn a_stack_trace_belongs_to_the_line_that_began_it() {
          Traceback (most recent call last):\n  File \"a.py\", line 3, in f\n    h()\napp.Gone: 7",
         "panic: nil map\n\ngoroutine 1 [running]:\nmain.(*S).run(0x1)\n\t/a/main.go:9 +0x1d\ncreated by main.main\nexit status 2",
         "fail: App.Orders[0]\n      Saving failed\n      System.TimeoutException: slow\n         at App.Save() in C:\\a.cs:line 4",
+        "10:00 ERROR failed\n\na.SqlException: duplicate\n  Detail: key exists\n\tat a.B.c(B.java:1)",
+        "10:00 错误 保存失败\nSystem.IO.IOException: 磁盘已满\n   在 App.Save(String path)",
+        "Error: no file\n    at open (node:fs:1:3) {\n  code: 'ENOENT'\n}",
         "TypeError: x is not a function\n    at run (/a/b.js:1:2)\n    at /a/c.js:3:4",
         "thread 'main' panicked at src/a.rs:1:2\nstack backtrace:\n   0: a::b\n             at ./src/a.rs:1:2",
         "Jan 2 10:00:00 h app[1]: failed\nJan 2 10:00:00 h app[1]: \tat a.B.c(B.java:1)",
@@ -168,6 +171,11 @@ fn lines_that_only_resemble_a_trace_stand_alone() {
     ];
     assert_eq!(mine(log).patterns.len(), log.len());
     assert_eq!(mine(["10:00 INFO tick", "TypeError: a", "    at f (a.js:1:2)"]).assignments, [1, 0, 0]);
+
+    assert_eq!(
+        mine(["10:00 ERROR failed", "", "TypeError: a", "", "tick", ""]).assignments,
+        [1, 0, 2, 0, 3, 0]
+    );
 
     let mut filtered = Miner::default();
     filtered.push("10:00 ERROR failed", Place { file: 0, line: 1 });

@@ -193,3 +193,9 @@ fn a_prompt_that_got_an_empty_reply_is_asked_again_on_the_next_run() {
     bench.run(&job).fails().says("empty");
     bench.run(&job).ok().prints("A haiku.");
 }
+
+#[test]
+fn a_model_that_fails_throughout_has_not_found_nothing() {
+    let (_sim, bench) = scripted([json!("no idea")]);
+    bench.run(job("extract", "List the hosts", &["--fields", "host"])).ok().prints("no result");
+}
