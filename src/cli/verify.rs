@@ -52,7 +52,7 @@ pub async fn run(args: Args, context: &Context) -> Result<ExitCode> {
     let plan = Plan {
         must: &args.must,
         must_not: &args.must_not,
-        dropped_blocks: &config.trim.drop_blocks,
+        trim: &config.trim,
         llm: llm.as_ref(),
         timing: !args.no_timing,
         progress: &|message| progress.show(message),

@@ -19,6 +19,9 @@ pub const PRUNE_MARKER: &str = "[... tool result middle pruned ...]";
 pub const TITLE_OPENING: &str = "Create a concise title for";
 pub const CHECKPOINT_OPENING: &str = "This is an automatically generated checkpoint";
 pub const COMPACTION_OPENING: &str = "You are now acting as a compaction engine";
+/// How the message opens with which DSH goes on working towards a goal, and the tools that end those rounds.
+pub const GOAL_ROUND_OPENING: &str = "<goal_round>";
+pub const GOAL_ROUND_TOOLS: [&str; 2] = ["get_goal", "update_goal"];
 
 struct Known {
     name: &'static str,
@@ -54,6 +57,8 @@ const SECTIONS: &[Known] = &[
     of_tools("tool:pwsh", "Non-zero exits are reported as", "pwsh"),
     of_tools("tool:jobs", "Track every background job id", "job_*"),
     of_tools("tool:goal", "Use goal tools", "*_goal"),
+    of_tools("tool:pty", "Use a terminal session only when", "terminal_*"),
+    of_tools("tool:session-query", "Use session_search to find", "session_*"),
     of_tools("tool:subagent", "Use subagent in the background", "subagent"),
     of_tools("tool:subagent_fork", "Use subagent_fork in the background", "subagent_fork"),
     Known {
@@ -189,7 +194,7 @@ pub fn shows_denial(result: &str) -> bool {
 
 pub fn shows_failure(result: &str) -> bool {
     let last_line = result.trim_end().rsplit('\n').next().unwrap_or_default();
-    result.starts_with("Error")
+    result.strip_prefix("Error").is_some_and(|rest| !rest.starts_with(char::is_alphanumeric))
         || last_line.starts_with("[exit code: ") && last_line != "[exit code: 0]"
         || ["[sandbox: ", "[timed out", "[killed"].iter().any(|marker| last_line.starts_with(marker))
 }

@@ -33,6 +33,8 @@ pub fn decode(mut source: impl Read) -> io::Result<impl Read> {
 
 /// The error names the line but doesn't quote it, since it may hold a key. `guide` says where the format is told.
 pub fn parse_toml<T: DeserializeOwned>(text: &str, path: &Path, guide: &str) -> Result<T> {
+    // The parser would keep Windows line ends inside a string of several lines.
+    let text = &text.replace("\r\n", "\n");
     toml::from_str(text).map_err(|error: toml::de::Error| {
         let before = text.get(..error.span().map_or(0, |span| span.start)).unwrap_or_default();
         let line = before.matches('\n').count() + 1;

@@ -1,15 +1,20 @@
 //! DSH's request for a summary. Refusing it would end the task, so it is made to fit.
 
 use super::fit::scaled;
+use super::partial::PartlySeen;
 use super::prepare::Job;
-use super::{Ending, Output, Piece, Relay, SQUEEZE};
-use crate::backend::{Error, FinishReason, Result};
+use super::{Ending, Output, Piece, Relay, SQUEEZE, leak};
+use crate::backend::{ChatRequest, Error, FinishReason, Reply, Result};
 
 const ATTEMPTS: usize = 6;
 
 impl Relay {
     pub(super) async fn compact(&self, job: &mut Job, output: &Output) -> Result<Ending> {
-        self.fit().shorten_results(&mut job.request, 1.0);
+        let originals = self.fit().shorten_results(&mut job.request, 1.0);
+        let mut partly_seen = PartlySeen::default();
+        partly_seen.add(&job.request.messages, &originals);
+        // Thinking would use up the summary's small cap.
+        job.request.think = false;
         let whole = job.request.clone();
         let cap = job.cap.unwrap_or(u32::MAX);
         let sizes = self.fit().running_sizes(&whole);
@@ -29,15 +34,15 @@ impl Relay {
                 size
             });
             job.request.max_tokens = longest.min(self.window().saturating_sub(size)).max(1);
-            match async { self.llm.backend.stream(&job.request).await?.collect().await }.await {
-                Ok(mut reply) if reply.calls.is_empty() && !reply.content.trim().is_empty() => {
+            match self.whole_reply(&job.request).await {
+                Ok(mut reply) if is_summary(&reply, job) => {
                     job.accepted = true;
                     // DSH throws away a summary that ends in `length`, and the task with it.
                     if reply.is_cut() {
                         reply.content += "\n[The summary was cut here to fit the context window.]";
                         job.notes.push("the summary reached its limit".into());
                     }
-                    output.send(Piece::Content(reply.content)).await.ok();
+                    output.send(Piece::Content(partly_seen.noted_in(&reply.content))).await.ok();
                     return Ok(Ending::new(FinishReason::Stop, reply.finish.tokens));
                 }
                 // The model called a tool instead. The next attempt offers none.
@@ -55,4 +60,16 @@ impl Relay {
         }
         Err(failure)
     }
+
+    async fn whole_reply(&self, request: &ChatRequest) -> Result<Reply> {
+        let reply = self.llm.backend.stream(request).await?.collect().await?;
+        self.check_count(request, &self.fit().running_sizes(request), reply.finish.tokens.prompt)?;
+        Ok(reply)
+    }
+}
+
+/// A summary replaces the task, so a call written as text, or the words before a call, must not pass for one.
+fn is_summary(reply: &Reply, job: &Job) -> bool {
+    let has_words = !reply.content.trim().is_empty() && leak::leaked_calls(&reply.content, &[]).is_none();
+    has_words && (reply.calls.is_empty() || job.request.tools.is_none())
 }

@@ -59,7 +59,7 @@ pub fn may_become_call(start: &str) -> bool {
             .is_some_and(|list| list.trim_start().chars().next().is_none_or(|c| c == '{'))
 }
 
-fn schema_of<'a>(name: &str, tools: &'a [Value]) -> Option<&'a Value> {
+pub(super) fn schema_of<'a>(name: &str, tools: &'a [Value]) -> Option<&'a Value> {
     tools
         .iter()
         .map(|tool| &tool["function"])

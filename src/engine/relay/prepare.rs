@@ -98,6 +98,12 @@ impl Job {
         })
     }
 
+    /// The tools that the model is offered.
+    pub(super) fn tools(&self) -> Vec<Value> {
+        let tools = self.request.tools.as_ref();
+        tools.and_then(|tools| serde_json::from_str(tools.get()).ok()).unwrap_or_default()
+    }
+
     /// The answer to DSH's title request: the start of the task. Asking the model would take the only slot
     /// of a small server, and replace the conversation in its cache.
     pub fn title(&self) -> Option<String> {
@@ -117,8 +123,8 @@ impl Job {
 
 /// A cap that is not positive means none, as on llama-server.
 fn cap_of(request: &Request) -> Result<Option<u32>, Error> {
-    let cap = request.field::<i64>("max_completion_tokens")?.or(request.field("max_tokens")?);
-    Ok(cap.and_then(|cap| u32::try_from(cap).ok()).filter(|&cap| cap > 0))
+    let cap = request.field::<f64>("max_completion_tokens")?.or(request.field("max_tokens")?);
+    Ok(cap.map(|cap| cap as u32).filter(|&cap| cap > 0))
 }
 
 fn thinking_of(request: &Request) -> Result<Option<bool>, Error> {

@@ -7,16 +7,19 @@ use super::prepare::Job;
 use super::{Relay, locked};
 use crate::backend::{ChatRequest, Error, Kind, Result};
 use crate::engine::trim::LEDGER_OPENING;
+use crate::engine::window::CAUTIOUS;
 
 const REMEMBERED_PROMPTS: usize = 32;
 /// The true size over the estimate: the least and the most that tokenizers give.
 const PLAUSIBLE: [f64; 2] = [0.35, 1.6];
 /// For a backend that would cut in silence.
 const MARGIN: f64 = 1.1;
+/// So many more estimated tokens raise any tokenizer's count.
+const CLEAR_GROWTH: u32 = 200;
 
 /// A prompt that the backend has counted. A later one that extends it needs an estimate only for what is new.
 #[derive(Clone, Copy, Debug)]
-pub struct Counted {
+struct Counted {
     /// Its last message before any ledger, and the estimate up to there: together they identify it.
     mark: (usize, u32),
     estimate: u32,
@@ -28,7 +31,7 @@ pub struct Counts(VecDeque<Counted>);
 
 impl Counts {
     /// `sizes` are the running estimates of `request`.
-    pub fn add(&mut self, request: &ChatRequest, sizes: &[u32], actual: u32) {
+    fn add(&mut self, request: &ChatRequest, sizes: &[u32], actual: u32) {
         let has_ledger = request.messages.last().is_some_and(|last| last.content.starts_with(LEDGER_OPENING));
         let last = sizes.len().saturating_sub(1 + usize::from(has_ledger));
         let estimate = sizes[sizes.len() - 1];
@@ -38,10 +41,15 @@ impl Counts {
         }
     }
 
+    /// The longest counted prompt that this one extends.
+    fn start_of(&self, sizes: &[u32]) -> Option<&Counted> {
+        let extended = self.0.iter().filter(|known| sizes.get(known.mark.0) == Some(&known.mark.1));
+        extended.max_by_key(|known| known.mark)
+    }
+
     /// The estimate of what is new is corrected as the rest was, but by no less than `least_rate`.
     fn predict(&self, sizes: &[u32], least_rate: f64) -> Option<u32> {
-        let extended = self.0.iter().filter(|known| sizes.get(known.mark.0) == Some(&known.mark.1));
-        let known = extended.max_by_key(|known| known.mark)?;
+        let known = self.start_of(sizes)?;
         let rate = f64::from(known.actual) / f64::from(known.estimate);
         Some(known.actual + scaled(sizes.last()?.saturating_sub(known.estimate), rate.max(least_rate)))
     }
@@ -50,6 +58,36 @@ impl Counts {
 impl Relay {
     pub(super) fn refuses_overflow(&self) -> bool {
         self.llm.backend.kind().refuses_overflow()
+    }
+
+    /// Takes note of the backend's count of a prompt, or fails if it shows that the prompt was cut.
+    pub(super) fn check_count(
+        &self,
+        request: &ChatRequest,
+        sizes: &[u32],
+        actual: Option<u32>,
+    ) -> Result<()> {
+        let Some(actual) = actual else { return Ok(()) };
+        let mut counts = locked(&self.memory.counts);
+        // No window is as small as a quarter of the usual one.
+        if !self.refuses_overflow() && actual >= CAUTIOUS / 4 {
+            let estimate = sizes[sizes.len() - 1];
+            let is_implausible =
+                actual < counts.predict(sizes, MARGIN).unwrap_or(scaled(estimate, MARGIN)) / 3;
+            // Templates leave out earlier thinking, so with that a count may fall by right.
+            let has_stalled = self.known_window().is_none()
+                && request.messages.iter().all(|message| message.thinking.is_empty())
+                && counts
+                    .start_of(sizes)
+                    .is_some_and(|known| actual <= known.actual && estimate > known.estimate + CLEAR_GROWTH);
+            if is_implausible || has_stalled {
+                let most_read = counts.0.iter().map(|known| known.actual).fold(actual, u32::max);
+                let window = self.known_window().or(Some(most_read.max(CAUTIOUS)));
+                return Err(Error::Overflow { prompt: None, window });
+            }
+        }
+        counts.add(request, sizes, actual);
+        Ok(())
     }
 
     /// The size of the prompt, found the more exactly the nearer it is to `limit`.
@@ -101,7 +139,7 @@ impl Relay {
             return Err(Error::Overflow { prompt: Some(prompt), window: Some(window) });
         }
         job.request.max_tokens = match job.cap {
-            None if self.known_window().is_none() => crate::engine::window::CAUTIOUS,
+            None if self.known_window().is_none() => CAUTIOUS,
             _ => cap.min(if stops_in_time { window } else { window - prompt }),
         };
         Ok(prompt)

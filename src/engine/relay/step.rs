@@ -12,7 +12,6 @@ use super::prepare::Job;
 use super::{Ending, Output, Piece, Relay, SQUEEZE, leak, locked};
 use crate::backend::{Error, Event, FinishReason, Message, Reply, Result, ToolCall};
 use crate::dsh::prompt::Injected;
-use crate::engine::window::CAUTIOUS;
 
 const DEEPEST_SQUEEZE: f64 = 0.15;
 
@@ -90,10 +89,8 @@ impl Relay {
             let prompt = self.admit(job, &sizes).await?;
             let (mut reply, held) = self.listen(job, client).await?;
             let tokens = reply.finish.tokens;
+            self.check_count(&job.request, &sizes, tokens.prompt)?;
             self.check_whole(job, &reply, prompt)?;
-            if let Some(actual) = tokens.prompt {
-                locked(&self.memory.counts).add(&job.request, &sizes, actual);
-            }
             if held && !reply.content.is_empty() && !recover_calls(job, &mut reply) {
                 client.send(Piece::Content(reply.content.clone())).await;
             }
@@ -109,7 +106,7 @@ impl Relay {
                 return Ok(Ending::new(FinishReason::Length, tokens));
             }
 
-            reply.calls.iter_mut().for_each(complete);
+            reply.calls.iter_mut().for_each(|call| complete(call, job));
             let verdicts: Vec<_> = reply
                 .calls
                 .iter()
@@ -172,7 +169,7 @@ impl Relay {
         Ok((reply, held))
     }
 
-    /// An overflow, if the window has cut the reply or the backend has cut the prompt.
+    /// An overflow, if the window has cut the reply.
     fn check_whole(&self, job: &Job, reply: &Reply, expected_prompt: u32) -> Result<()> {
         let (tokens, cap, window) = (reply.finish.tokens, job.request.max_tokens, self.window());
         let written = tokens.output.unwrap_or_else(|| self.llm.tokens.count(&reply.content).min(cap));
@@ -180,10 +177,7 @@ impl Relay {
         let at_lowered_cap = self.known_window().is_some() && job.cap != Some(cap) && written >= cap;
         let at_own_cap = job.cap.is_some_and(|own| written >= own);
         let at_window = prompt.saturating_add(written) >= scaled(window, 0.98);
-        let reply_cut = reply.is_cut() && !at_own_cap && (at_lowered_cap || at_window);
-        // No tokenizer is three times as dense as the estimate, and no window is as small as a quarter of the usual.
-        let prompt_cut = !self.refuses_overflow() && (CAUTIOUS / 4..expected_prompt / 3).contains(&prompt);
-        match reply_cut || prompt_cut {
+        match reply.is_cut() && !at_own_cap && (at_lowered_cap || at_window) {
             true => Err(Error::Overflow { prompt: None, window: self.known_window() }),
             false => Ok(()),
         }
@@ -208,11 +202,10 @@ fn restore(job: &mut Job, originals: Vec<Original>) {
 
 /// Turns a reply that is nothing but calls written as text into real calls, and says whether it did.
 fn recover_calls(job: &mut Job, reply: &mut Reply) -> bool {
-    let Some(tools) = job.request.tools.as_ref().filter(|_| reply.calls.is_empty() && !reply.is_cut()) else {
+    if !reply.calls.is_empty() || reply.is_cut() {
         return false;
-    };
-    let tools: Vec<Value> = serde_json::from_str(tools.get()).unwrap_or_default();
-    let leaked = leak::leaked_calls(&reply.content, &tools).unwrap_or_default();
+    }
+    let leaked = leak::leaked_calls(&reply.content, &job.tools()).unwrap_or_default();
     let is_hidden = |name: &String| job.hides(name) && job.saving.hidden_tools.contains(name);
     if leaked.is_empty() || !leaked.iter().all(|call| call.valid || is_hidden(&call.name)) {
         return false;
@@ -228,12 +221,15 @@ fn recover_calls(job: &mut Job, reply: &mut Reply) -> bool {
     true
 }
 
-/// Fills in what servers leave out: the id, and the arguments of a tool that takes none.
-fn complete(call: &mut ToolCall) {
+/// Fills in what servers leave out: the id, and the arguments of a tool that needs none.
+fn complete(call: &mut ToolCall, job: &Job) {
     if call.id.is_empty() {
         call.id = format!("call_{:016x}", rand::random::<u64>());
     }
-    if call.arguments.trim().is_empty() {
+    let needs_arguments = |name: &str| {
+        leak::schema_of(name, &job.tools()).is_some_and(|schema| schema["required"][0].is_string())
+    };
+    if call.arguments.trim().is_empty() && !needs_arguments(&call.name) {
         call.arguments = "{}".into();
     }
 }

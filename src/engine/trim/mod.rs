@@ -214,6 +214,7 @@ struct Needs<'a> {
     instructions: Vec<&'a str>,
     chosen_tool: Option<Value>,
     has_background_job: bool,
+    has_goal: bool,
     escalation: bool,
 }
 
@@ -234,6 +235,9 @@ impl<'a> Needs<'a> {
             instructions: system.chain(context.map(Message::text)).collect(),
             chosen_tool: request.field("tool_choice")?,
             has_background_job: messages().flat_map(|message| &message.calls).any(starts_job),
+            has_goal: messages().any(|message| {
+                message.role == "user" && message.text().starts_with(prompt::GOAL_ROUND_OPENING)
+            }),
             escalation: messages()
                 .any(|message| message.role == "tool" && prompt::shows_denial(message.text())),
         })
@@ -241,6 +245,7 @@ impl<'a> Needs<'a> {
 
     fn tool(&self, name: &str) -> bool {
         self.has_background_job && name.starts_with("job_")
+            || self.has_goal && prompt::GOAL_ROUND_TOOLS.contains(&name)
             || self.chosen_tool.as_ref().is_some_and(|choice| choice["function"]["name"] == name)
             || self.instructions.iter().any(|text| text::mentions(text, name))
     }

@@ -43,13 +43,19 @@ fn without_block<'a>(text: Cow<'a, str>, block: &Block) -> Cow<'a, str> {
                 Some((_, after)) => after,
                 None => break,
             },
-            None => inside.find("\n\n").map_or("", |end| &inside[end..]),
+            None => from_blank_line(inside),
         };
         kept.push_str(before);
         let at_paragraph_start = kept.is_empty() || kept.ends_with("\n\n");
-        rest = if at_paragraph_start { after.trim_start_matches('\n') } else { after };
+        rest = if at_paragraph_start { after.trim_start_matches(['\r', '\n']) } else { after };
     }
     if rest.len() == text.len() { text } else { (kept + rest).trim_end().to_owned().into() }
+}
+
+/// AGENTS.md and other plugins' files come with the line ends that they were saved with.
+fn from_blank_line(text: &str) -> &str {
+    let mut rests = text.match_indices('\n').map(|(at, _)| &text[at..]);
+    rests.find(|rest| rest[1..].trim_start_matches([' ', '\t', '\r']).starts_with('\n')).unwrap_or_default()
 }
 
 /// Whether the section is sent whichever tools are kept, and so may need a tool itself.

@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::wording::ToolWording;
@@ -12,6 +13,7 @@ use super::{Error, sentences};
 use crate::dsh::prompt::ESCALATION_PARAMETERS;
 use crate::store::config::trim::TrimConfig;
 
+const MAX_CATALOG_BYTES: usize = 4 << 20;
 const MAX_SCHEMA_DEPTH: usize = 32;
 /// Keywords whose value maps names to schemas. A name there, `description` included, is no keyword.
 const SCHEMA_MAPS: [&str; 4] = ["properties", "patternProperties", "$defs", "definitions"];
@@ -38,6 +40,15 @@ pub struct Tool {
 
 impl Catalog {
     pub fn parse(source: &RawValue) -> Result<Self, Error> {
+        if source.get().len() > MAX_CATALOG_BYTES {
+            return Err(Error::Request(format!(
+                "`tools` is over the limit of {} MiB",
+                MAX_CATALOG_BYTES >> 20
+            )));
+        }
+        // Raw JSON may be nested to any depth, which the backend would have to survive.
+        serde_json::from_str::<Value>(source.get())
+            .map_err(|cause| Error::Request(format!("`tools`: {cause}")))?;
         let tools: Vec<Box<RawValue>> =
             parse(source).ok_or_else(|| Error::Request("`tools` must be a list".into()))?;
         let name = |json: &RawValue| parse(object(object(json)?.get("function")?)?.get("name")?);

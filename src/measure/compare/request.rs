@@ -19,8 +19,14 @@ pub async fn named(home: &Home, path: &Path) -> Result<Verification> {
             "name a capture or a request's JSON",
         ));
     }
-    let plan =
-        Plan { must: &[], must_not: &[], dropped_blocks: &[], llm: None, timing: false, progress: &|_| () };
+    let plan = Plan {
+        must: &[],
+        must_not: &[],
+        trim: trimmer.config(),
+        llm: None,
+        timing: false,
+        progress: &|_| (),
+    };
     verify::verify(&input, &plan).await
 }
 

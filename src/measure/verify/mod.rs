@@ -19,13 +19,13 @@ pub use self::sizes::{Leftover, Part, Size, Total};
 use crate::backend::Error;
 use crate::dsh::prompt;
 use crate::engine::llm::Llm;
-use crate::store::config::trim::Block;
+use crate::store::config::trim::TrimConfig;
 
 pub struct Plan<'a> {
     pub must: &'a [String],
     pub must_not: &'a [String],
-    /// Messages that open with one of these may be missing.
-    pub dropped_blocks: &'a [Block],
+    /// Tells which messages may be missing, and what a suggested setting has to keep.
+    pub trim: &'a TrimConfig,
     /// Renders and counts.
     pub llm: Option<&'a Llm>,
     /// Also has the model read the request before and after.
@@ -84,7 +84,7 @@ async fn of_requests(samples: &[Sample], plan: &Plan<'_>) -> Result<Verification
     let mut checks = vec![
         checks::trimmed(&steps),
         checks::schemas(samples),
-        checks::conversation(&uncut, plan.dropped_blocks),
+        checks::conversation(&uncut, &plan.trim.drop_blocks),
         prefix::of_requests(samples),
     ];
     checks.extend(string_checks(plan, &prompts));
@@ -110,7 +110,7 @@ async fn of_requests(samples: &[Sample], plan: &Plan<'_>) -> Result<Verification
         shown: shown.name.clone(),
         layers: counter.layers(sides).await,
         tools: counter.tools(sides).await,
-        largest: sizes::largest(&shown.before, &shown.after),
+        largest: sizes::largest(&shown.before, &shown.after, &plan.trim.drop_sections),
         before: Some(before),
         after,
         checks,

@@ -6,6 +6,7 @@ use super::checks::Check;
 use super::samples::{Logged, Sample, Side, injected, is_system, tool_name};
 use crate::backend::Message;
 use crate::dsh::prompt::{self, Injected, PRUNE_MARKER};
+use crate::engine::relay::CUT_NOTE;
 use crate::engine::trim::LEDGER_OPENING;
 
 const COMPACTION: &str = "DSH's compaction";
@@ -56,8 +57,8 @@ pub fn of_requests(samples: &[Sample]) -> Check {
     }))
 }
 
-fn first_change<'a>(then: &'a [Message], now: &'a [Message]) -> Option<(usize, &'a Message)> {
-    now.iter().enumerate().zip(then).find(|((_, now), then)| now != then).map(|(change, _)| change)
+fn first_change<'a>(then: &[Message], now: &'a [Message]) -> Option<&'a Message> {
+    now.iter().zip(then).find(|(now, then)| now != then).map(|(now, _)| now)
 }
 
 fn compare(then: &Sample, now: &Sample) -> Turn {
@@ -84,20 +85,23 @@ fn compare(then: &Sample, now: &Sample) -> Turn {
     let same_system = switched_mode || then.before.system_text() == now.before.system_text();
     let skip =
         usize::from(!allowed.is_empty() && same_system && now.after.history().first().is_some_and(is_system));
-    match first_change(then.after.history().get(skip..).unwrap_or_default(), &now.after.history()[skip..]) {
+    // Other tools also leave other room for a result that is too large.
+    let is_cut = |message: &Message| message.role == "tool" && message.content.contains(CUT_NOTE);
+    let may_differ = |was: &Message, is: &Message| !allowed.is_empty() && (is_cut(was) || is_cut(is));
+    let mut pairs = then.after.history().iter().zip(now.after.history()).enumerate().skip(skip);
+    match pairs.find(|(_, (was, is))| was != is && !may_differ(was, is)) {
         None => {}
         Some(_) if is_newly_pruned(&then.before, &now.before) => allowed.push(PRUNING.into()),
-        Some((index, message)) => {
+        Some((index, (_, message))) => {
             let who = blame(first_change(then.before.history(), now.before.history()).is_some());
-            return Turn::Broken(format!("{who} changed message {} ({})", index + skip + 1, message.role));
+            return Turn::Broken(format!("{who} changed message {} ({})", index + 1, message.role));
         }
     }
     if allowed.is_empty() { Turn::Held } else { Turn::Allowed(allowed.join("; ")) }
 }
 
 fn is_newly_pruned(then: &Side, now: &Side) -> bool {
-    first_change(then.history(), now.history())
-        .is_some_and(|(_, message)| message.content.contains(PRUNE_MARKER))
+    first_change(then.history(), now.history()).is_some_and(|message| message.content.contains(PRUNE_MARKER))
 }
 
 /// Each tool, with an empty parameter name, and each of its parameters.

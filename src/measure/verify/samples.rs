@@ -129,13 +129,17 @@ pub fn load(paths: &[PathBuf], home: &Home, trimmer: &Trimmer) -> Result<Input> 
             return Err(hinted("the files hold more than 512 MiB", "name fewer of them"));
         }
         let name = file.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        if has_extension(&file, "txt") {
+        // Notepad saves a request as .txt too.
+        if has_extension(&file, "txt") && !text.trim_start().starts_with('{') {
             logs.push(Logged { name, text });
         } else {
             samples.push(sample(name, &text, trimmer).with_context(|| file.display().to_string())?);
         }
     }
     match (samples.is_empty(), logs.is_empty()) {
+        (true, _) if logs.iter().all(|log| log.text.trim().is_empty()) => {
+            Err(hinted("the prompt logs are empty", "run a task, then verify again"))
+        }
         (true, _) => Ok(Input::Logs(logs)),
         (_, true) => Ok(Input::Requests(samples)),
         _ => {

@@ -177,7 +177,8 @@ impl Counter<'_> {
 /// Before and after.
 pub type Sides<'a> = [(&'a Side, &'a Total); 2];
 
-pub fn largest(before: &Side, after: &Side) -> Vec<Leftover> {
+/// A list of sections replaces the default one, so a suggestion repeats the `dropped_sections`.
+pub fn largest(before: &Side, after: &Side, dropped_sections: &[String]) -> Vec<Leftover> {
     let quoted = |text: &str| toml::Value::from(text).to_string();
     let block = |name: Option<&str>, text: &str, is_ours: bool| {
         let opening: String =
@@ -185,7 +186,13 @@ pub fn largest(before: &Side, after: &Side) -> Vec<Leftover> {
         let setting = match name {
             _ if is_ours => "`page` or `behaviour_text` replaces it".into(),
             Some(prompt::RUNTIME_CONTEXT) => "runtime_context = false".into(),
-            Some(name) => format!("drop_sections = [{}]", quoted(name)),
+            Some(name) => {
+                let others = dropped_sections.iter().map(String::as_str).filter(|other| *other != name);
+                format!(
+                    "drop_sections = [{}]",
+                    others.chain([name]).map(quoted).collect::<Vec<_>>().join(", ")
+                )
+            }
             None => format!("drop_blocks = [{{ from = {} }}]", quoted(&opening)),
         };
         Leftover { name: name.map_or(format!("{opening}…"), String::from), bytes: text.len(), setting }

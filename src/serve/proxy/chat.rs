@@ -26,6 +26,9 @@ use crate::engine::trim::request::MAX_REQUEST_BYTES;
 
 /// How far the model may run ahead of a client that reads slowly.
 const QUEUED_PIECES: usize = 32;
+/// How long the rest of a refused body is read and thrown away.
+const LINGER: Duration = Duration::from_secs(5);
+const BOM: &[u8] = "\u{feff}".as_bytes();
 
 pub async fn completions(State(proxy): State<Arc<Proxy>>, body: Body) -> Result<Response, Failure> {
     let body = read(body).await?;
@@ -47,14 +50,21 @@ pub async fn completions(State(proxy): State<Arc<Proxy>>, body: Body) -> Result<
 }
 
 async fn read(body: Body) -> Result<Bytes, Failure> {
-    let too_large = || {
-        let message = format!("the body is over the limit of {} MiB, or broke off", MAX_REQUEST_BYTES >> 20);
-        Failure::new(StatusCode::PAYLOAD_TOO_LARGE, "request_too_large", message)
-    };
-    if body.size_hint().lower() > MAX_REQUEST_BYTES as u64 {
-        return Err(too_large());
+    let declared = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
+    let mut pieces = body.into_data_stream();
+    let mut bytes = Vec::with_capacity(if declared > MAX_REQUEST_BYTES { 0 } else { declared });
+    while declared.max(bytes.len()) <= MAX_REQUEST_BYTES {
+        let Some(piece) = pieces.next().await else {
+            let start = if bytes.starts_with(BOM) { BOM.len() } else { 0 };
+            return Ok(Bytes::from(bytes).slice(start..));
+        };
+        let broke_off = |_| Failure::new(StatusCode::BAD_REQUEST, "invalid_request", "the body broke off");
+        bytes.extend_from_slice(&piece.map_err(broke_off)?);
     }
-    axum::body::to_bytes(body, MAX_REQUEST_BYTES).await.map_err(|_| too_large())
+    // Most clients read nothing until they have sent all, and would see only a broken pipe.
+    tokio::spawn(timeout(LINGER, async move { while let Some(Ok(_)) = pieces.next().await {} }));
+    let message = format!("the body is over the limit of {} MiB", MAX_REQUEST_BYTES >> 20);
+    Err(Failure::new(StatusCode::PAYLOAD_TOO_LARGE, "request_too_large", message))
 }
 
 async fn answer(proxy: Arc<Proxy>, settings: Arc<Settings>, body: Bytes, job: Job, output: Output) -> End {

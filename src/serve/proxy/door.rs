@@ -15,7 +15,7 @@ use sha2::{Digest, Sha256};
 
 use super::Proxy;
 use super::wire::Failure;
-use crate::backend::Endpoint;
+use crate::backend::{Endpoint, default_endpoints};
 use crate::store::hinted;
 
 #[derive(Clone)]
@@ -59,7 +59,17 @@ impl Proxy {
     pub fn check_address(&self, address: SocketAddr) -> Result<()> {
         let is_here =
             |backend: &Endpoint| backend.is_loopback() && backend.url().port() == Some(address.port());
-        if self.options.choice.endpoint(&self.settings().config).is_some_and(is_here) {
+        let named = self.options.choice.endpoint(&self.settings().config).cloned();
+        if named.is_none() && default_endpoints().iter().any(is_here) {
+            return Err(hinted(
+                format!(
+                    "model servers are looked for on port {}, so the proxy would find itself",
+                    address.port()
+                ),
+                "listen on another port, or name the model server with `--endpoint`",
+            ));
+        }
+        if named.as_ref().is_some_and(is_here) {
             return Err(hinted(
                 format!("the proxy and its backend can't both be on port {}", address.port()),
                 "`--endpoint` names the model server, and `--listen` the proxy",

@@ -91,6 +91,7 @@ fn dsh_compacts_after_an_overflow_in_mid_stream_and_a_half_read_file_stays_whole
     std::fs::write(dsh.dir().join("big.txt"), format!("old\n{rest}")).unwrap();
     dsh.ask("Change the first line of big.txt.").ok().prints("Changed.");
     assert!(sim.chats()[1].last().contains(CUT_NOTE) && sim.chats().iter().any(is_compaction));
+    assert!(sim.chats().last().unwrap().text().contains(r#"edit: [{"file":"big.txt","lines":[[1,"#));
     assert!(std::fs::read_to_string(dsh.dir().join("big.txt")).unwrap() == format!("new\n{rest}"));
 }
 

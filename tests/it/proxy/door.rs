@@ -3,6 +3,9 @@
 use std::io::{Read, Write};
 use std::net::TcpStream;
 
+use dsh_bench::serve::proxy::{Options, Proxy};
+use dsh_bench::store::Home;
+
 use super::{Served, plain, task};
 use crate::sim::Sim;
 use crate::support::Bench;
@@ -50,20 +53,31 @@ fn the_proxy_is_not_its_own_backend() {
         .run(["serve", "--listen", bench.endpoint().trim_start_matches("http://")])
         .fails()
         .says("can't both be");
+
+    let proxy = Proxy::new(Home::at(bench.home()), Options::default(), |_| ()).unwrap();
+    let refusal = proxy.check_address(([127, 0, 0, 1], 8080).into()).unwrap_err();
+    assert!(refusal.to_string().contains("would find itself"));
 }
 
 #[test]
-fn a_huge_body_is_refused_before_it_is_sent() {
+fn a_huge_body_is_refused_at_once_and_a_client_that_sends_it_all_hears_so() {
     let proxy = Served::start(Bench::offline(), &[]);
-    let mut socket = TcpStream::connect(proxy.url.strip_prefix("http://").unwrap()).unwrap();
-    socket
-        .write_all(
-            b"POST /v1/chat/completions HTTP/1.1\r\nHost: localhost\r\nContent-Length: 40000000\r\n\r\n",
-        )
-        .unwrap();
-    let mut status = [0; 12];
-    socket.read_exact(&mut status).unwrap();
-    assert_eq!(&status, b"HTTP/1.1 413");
+    for sent in [0, 40_000_000] {
+        let mut socket = TcpStream::connect(proxy.url.strip_prefix("http://").unwrap()).unwrap();
+        let head = "POST /v1/chat/completions HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n";
+        write!(socket, "{head}Content-Length: 40000000\r\n\r\n{}", " ".repeat(sent)).unwrap();
+        let mut status = [0; 12];
+        socket.read_exact(&mut status).unwrap();
+        assert_eq!(&status, b"HTTP/1.1 413");
+    }
+}
+
+#[tokio::test]
+async fn a_body_as_windows_tools_write_it_is_read() {
+    let sim = Sim::llama().start();
+    let body = format!("\u{feff}{}", plain("Hi").with("max_tokens", 100.0).json());
+    assert_eq!(Served::before(&sim).posting(body).send().await.unwrap().status(), 200);
+    assert_eq!(sim.chats()[0].body["max_tokens"], 100);
 }
 
 #[tokio::test]

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Served, task};
 use crate::sim::{Answer, Flavour, Sim};
-use crate::trim::conversation::Conversation;
+use crate::trim::conversation::{Conversation, tool};
 
 fn write(path: &str) -> Answer {
     Answer::call("write", json!({"file_path": path, "content": "new"}))
@@ -48,6 +48,15 @@ async fn cut_off_arguments_never_arrive_as_a_call() {
 }
 
 #[tokio::test]
+async fn no_arguments_at_all_are_whole_only_for_a_tool_that_needs_none() {
+    let sim = Sim::llama().script([Answer::call("job_list", " "), Answer::call("write", " ")]).start();
+    let proxy = Served::before(&sim);
+    let request = task().with_tool(tool("job_list", &[], &[]));
+    assert_eq!(proxy.ask(&request).await.calls, [("job_list".into(), json!({}))]);
+    assert!(proxy.ask(&request).await.text.contains("incomplete arguments"));
+}
+
+#[tokio::test]
 async fn only_a_reply_that_is_one_valid_call_becomes_a_call() {
     let call = r#"{"name": "read", "arguments": {"file_path": "a"}}"#;
     let sim = Sim::of(Flavour::LmStudio).start();
@@ -77,11 +86,12 @@ async fn a_call_that_keeps_failing_is_pointed_out_and_then_ends_the_turn() {
     let fails = |request: Conversation| request.step("bash", test("Test"), "No rule\n[exit code: 2]");
 
     let after_a_fix = fails(fails(task())).step("edit", json!({}), "Updated.");
-    for request in [fails(task()), fails(after_a_fix)] {
+    let passes = |request: Conversation| request.step("bash", test("Test"), "Errors: 0");
+    for request in [fails(task()), fails(after_a_fix), passes(passes(task()))] {
         assert_eq!(names(&proxy.ask(&request).await.calls), ["bash"]);
     }
     let heard = proxy.ask(&fails(fails(task()))).await;
-    assert!(sim.chats()[3].last().contains("already failed 2 times"));
+    assert!(sim.chats()[4].last().contains("already failed 2 times"));
     assert!(heard.calls.is_empty() && heard.finish == "stop" && heard.text.contains("No rule"), "{heard:?}");
 }
 
@@ -102,5 +112,35 @@ async fn a_file_seen_in_part_cannot_be_overwritten_even_after_a_compaction() {
     ] {
         assert_eq!(proxy.ask(&request).await.calls.is_empty(), is_refused);
         assert_eq!(sim.chats().pop().unwrap().last().ends_with("Change it with edit."), is_refused);
+    }
+}
+
+#[tokio::test]
+async fn a_line_that_was_cut_does_not_count_as_seen() {
+    let sim = Sim::llama().window(4096).always(write("a.txt")).start();
+    let result = format!("<path>a.txt</path>\n1: {}\n\n(End of file - total 1 lines)", "读".repeat(4000));
+    let heard = Served::before(&sim).ask(&task().step("read", json!({"file_path": "a.txt"}), &result)).await;
+    assert!(heard.calls.is_empty() && heard.text.contains("seen only in part"), "{heard:?}");
+}
+
+#[tokio::test]
+async fn the_checkpoint_carries_a_partly_seen_file_across_a_restart() {
+    let sim = Sim::llama()
+        .window(8192)
+        .respond(|chat| match chat.last().ends_with("Sum up.") {
+            true => Answer::text(chat.messages[1].content.clone()),
+            false => write("/work/app/big.txt"),
+        })
+        .start();
+    let after = async |history: Conversation| {
+        let summary = Served::before(&sim).ask(&history.compaction()).await.text;
+        Conversation::new(&format!("This is an automatically generated checkpoint.\n<s>{summary}</s>"))
+    };
+    let once = after(task().reads("big.txt", 800)).await;
+    let twice = after(once.clone().reads("small.txt", 3)).await;
+    let rest: String = (20..=800).map(|number| format!("{number}:\n")).collect();
+    let completed = after(twice.clone().step("read", json!({"file_path": "big.txt"}), &rest)).await;
+    for (request, is_refused) in [(once, true), (twice, true), (completed, false)] {
+        assert_eq!(Served::before(&sim).ask(&request).await.calls.is_empty(), is_refused);
     }
 }

@@ -89,6 +89,31 @@ async fn a_server_that_hides_its_window_is_believed_when_it_refuses_and_caught_w
 }
 
 #[tokio::test]
+async fn a_count_that_stops_growing_shows_a_silent_cut_and_gives_the_window() {
+    for overflow in [Overflow::CutToWindow, Overflow::CutToHalf] {
+        let sim = Sim::openai().window(8192).overflow(overflow).start();
+        let proxy = Served::before(&sim);
+        let mut reads = 0;
+        while !proxy.ask(&after_reads(reads)).await.is_overflow() {
+            reads += 1;
+        }
+        assert!((1..=2).contains(&sim.chats().iter().filter(|chat| chat.cut).count()), "{overflow:?}");
+        let window =
+            proxy.get("/health").await["models"].as_array().unwrap().last().unwrap()["window"].clone();
+        assert!((7000..=8192).contains(&window.as_u64().unwrap()), "{window}");
+        assert_eq!(proxy.ask(&after_reads(reads).compaction()).await.finish, "stop");
+        assert!(!sim.chats().pop().unwrap().cut);
+    }
+}
+
+#[tokio::test]
+async fn a_call_written_as_text_is_no_summary() {
+    let call = Answer::text(r#"<tool_call>{"name": "read", "arguments": {"file_path": "a"}}</tool_call>"#);
+    let sim = Sim::llama().script([call, Answer::text("Summary")]).start();
+    assert_eq!(Served::before(&sim).ask(&after_reads(1).compaction()).await.text, "Summary");
+}
+
+#[tokio::test]
 async fn a_compaction_of_any_size_is_answered() {
     for flavour in Flavour::ALL {
         // A tokenizer that is denser than the estimate makes the first attempts fail.

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::conversation::{Conversation, PLAN_MODE, tool_names};
+use super::conversation::{Conversation, PLAN_MODE, SKILLS, tool_names};
 use super::task;
 use crate::proxy::Served;
 use crate::sim::{Flavour, Sim};
@@ -44,6 +44,14 @@ fn trim_prints_the_request_however_the_file_was_saved() {
 }
 
 #[test]
+fn texts_in_the_config_mean_the_same_with_windows_line_ends() {
+    let bench = Bench::offline();
+    bench.write("a.json", task().json());
+    bench.config("[trim]\r\nbehaviour = 'append'\r\nbehaviour_text = '''One.\r\nTwo.'''\r\n");
+    bench.run(["trim", "a.json"]).ok().prints(r"One.\nTwo.");
+}
+
+#[test]
 fn verify_checks_strings_and_that_something_was_trimmed() {
     let bench = Bench::offline();
     bench.write("a.json", task().json());
@@ -53,6 +61,10 @@ fn verify_checks_strings_and_that_something_was_trimmed() {
     bench.run(["verify", "a.json", "--must", "create_goal"]).fails().prints("missing from a.json");
     bench.run(["verify", "a.json", "--must-not", "Fix the bug"]).fails().prints("found in a.json");
     bench.run(["verify", "a.json", "--preset", "off"]).fails().prints("FAIL  trimmed");
+    bench.write("a.txt", task().json());
+    assert_eq!(bench.json(["verify", "a.txt"])["after"]["tools"], 6);
+    bench.write("empty.txt", "");
+    bench.run(["verify", "empty.txt"]).fails().says("are empty");
     bench.run(["verify"]).fails().says("serve --capture");
 }
 
@@ -67,6 +79,16 @@ fn each_setting_that_verify_suggests_drops_its_block() {
         bench.config(&format!("{earlier}\n{}", largest["setting"].as_str().unwrap()));
         assert!(!bench.json(["verify", "a.json"])["largest"].as_array().unwrap().contains(&largest));
     }
+}
+
+#[test]
+fn a_suggested_list_of_sections_keeps_those_that_are_dropped_already() {
+    let bench = Bench::offline();
+    bench.write("a.json", task().says("user", &SKILLS.repeat(20)).json());
+    assert_eq!(
+        bench.json(["verify", "a.json"])["largest"][0]["setting"],
+        r#"drop_sections = ["harness:source", "app:web-surface", "context:skills"]"#
+    );
 }
 
 #[test]
@@ -127,6 +149,18 @@ async fn verify_reads_the_newest_capture_and_sees_damage() {
         proxy.bench.write("damaged.json", damaged.to_string());
         proxy.bench.run(["verify", "damaged.json", "--no-timing"]).fails().prints(named);
     }
+}
+
+#[tokio::test]
+async fn a_newly_needed_parameter_may_move_the_cut_in_a_result() {
+    let sim = Sim::llama().window(8192).start();
+    let proxy = Served::start(Bench::new(&sim), &["--capture"]);
+    let read = task().reads("big.txt", 900);
+    proxy.ask(&read).await;
+    proxy.ask(&read.step("bash", json!({}), "[sandbox: file access denied under read-only mode]")).await;
+    assert_ne!(sim.chats()[0].last(), sim.chats()[1].messages[4].content);
+    let folder = proxy.bench.home().join("captures");
+    proxy.bench.run(["verify", folder.to_str().unwrap(), "--no-timing"]).ok().prints("newly needed");
 }
 
 #[test]

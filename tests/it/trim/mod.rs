@@ -61,6 +61,31 @@ fn kept_text_keeps_the_tools_that_it_needs() {
 
     let job = task().step("bash", json!({"command": "make", "run_in_background": true}), "started");
     assert!(tool_names(&trim(PLUS, &job)).contains(&"job_output"));
+
+    let with_goals = task().with_tool(tool("update_goal", &[], &[]));
+    let round = trim(PLUS, &with_goals.says("user", "<goal_round>\nGo on."));
+    assert_eq!(tool_names(&round).join(" "), "bash edit read write update_goal");
+    assert!(text(&round, 0).contains("Use goal tools"));
+}
+
+#[test]
+fn the_terminal_and_session_sections_go_with_their_tools() {
+    let request = task()
+        .with_section("Use a terminal session only when you must.")
+        .with_section("Use session_search to find old work, then session_trace.")
+        .with_tool(tool("terminal_open", &[], &[]))
+        .with_tool(tool("session_search", &[], &[]));
+    assert_eq!(trim("", &request), trim("", &task()));
+    assert!(text(&trim("keep_tools = ['terminal_*']", &request), 0).ends_with("when you must."));
+}
+
+#[test]
+fn a_block_ends_with_its_paragraph_however_the_lines_end() {
+    for blank_line in ["\n\n", "\r\n\r\n", "\n \n"] {
+        let reminder = format!("<system-reminder>\nStyle: tabs.{blank_line}Never push.");
+        let trimmed = trim("drop_blocks = [{from = 'Style:'}]", &task().says("user", &reminder));
+        assert!(!text(&trimmed, 3).contains("tabs") && text(&trimmed, 3).ends_with("Never push."));
+    }
 }
 
 #[test]
@@ -177,7 +202,13 @@ fn wrong_settings_and_requests_are_named() {
     }
     let deep = (0..40).fold(json!({}), |inner, _| json!({"items": inner}));
     let deep = task().with_tool(json!({"function": {"name": "mcp__deep", "parameters": deep}})).json();
-    for (body, named) in [("{}", "messages"), ("{\"messages\":[{}]}", "role"), (&deep, "mcp__deep")] {
+    let deeper = format!(r#"{{"messages":[],"tools":{}{}}}"#, "[".repeat(200), "]".repeat(200));
+    for (body, named) in [
+        ("{}", "messages"),
+        ("{\"messages\":[{}]}", "role"),
+        (&deep, "mcp__deep"),
+        (&deeper, "recursion limit"),
+    ] {
         assert!(trimmer("").trim(body).unwrap_err().to_string().contains(named));
     }
 }
