@@ -22,6 +22,11 @@ pub fn guess(head: &[u8]) -> &'static Encoding {
     detector.guess(None, Utf8Detection::Allow)
 }
 
+/// Whether the lines of `text` end with CR alone.
+pub fn has_bare_cr(text: &str) -> bool {
+    text.contains('\r') && !text.contains('\n')
+}
+
 /// UTF-8 without a BOM, from whatever `source` was saved as.
 pub fn decode(mut source: impl Read) -> io::Result<impl Read> {
     let mut head = Vec::new();

@@ -123,7 +123,8 @@ impl<'a> Chore<'a> {
             return delegated::run(job, kind, name, collect, self.setting).await;
         }
         let (text, saved) = Saved::read(name, content, format)?;
-        if text.trim().is_empty() {
+        // A blank page of a site has no prose, and is still needed.
+        if text.is_empty() || self.prose.is_none() && text.trim().is_empty() {
             return Err(hinted(format!("{name} is empty"), "give a text to work on"));
         }
         if let Some(prose) = &mut self.prose {

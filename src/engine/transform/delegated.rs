@@ -8,7 +8,7 @@ use super::chore::Product;
 use super::document::markdown_text;
 use super::job::{Job, Task};
 use crate::backend::Error;
-use crate::engine::delegate::{self, Body, Collect, Kind, MAX_HELD_CHARS, Outcome, Setting};
+use crate::engine::delegate::{self, Body, Collect, Kind, MAX_HELD_CHARS, Outcome, RowKind, Setting};
 use crate::store::hinted;
 
 /// A file has room for more rows than a tool's result.
@@ -51,9 +51,15 @@ pub(super) async fn run(
     if !finished {
         return Err(Error::OutOfBudget.into());
     }
+    if let Body::Rows { rows } = &body
+        && rows.iter().any(|row| row.kind == RowKind::Unclassified && row.count * 2 > lines_matched)
+    {
+        let message = format!("the model failed on most lines of {name}, so nothing was written");
+        return Err(hinted(message, "name a stronger model with `--model`"));
+    }
     let Some(text) = as_text(&body)? else {
         let reason =
-            ledger.skipped.first().map_or("the model found nothing in it", |skipped| &skipped.reason);
+            ledger.skipped.first().map_or("the model gave nothing usable", |skipped| &skipped.reason);
         let hint = "say what to look for with `--instruction`, or name a stronger model with `--model`";
         return Err(hinted(format!("there is no result for {name}: {reason}"), hint));
     };

@@ -1,6 +1,6 @@
 //! Writes results without ever replacing somebody's work.
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io::Read;
 use std::path::Path;
 
@@ -35,7 +35,12 @@ impl Outputs<'_> {
         let record =
             Written { source: entry.source.clone(), digests: before.into_iter().chain([digest]).collect() };
         record.save(self.home, &entry.output)?;
-        atomic::write(&self.confinement.resolve(&entry.output)?, bytes)
+        let path = self.confinement.resolve(&entry.output)?;
+        if is_private(&entry.source) {
+            atomic::write_private(&path, bytes)
+        } else {
+            atomic::write(&path, bytes)
+        }
     }
 
     pub fn copy(&self, entry: &Entry) -> Result<()> {
@@ -63,6 +68,15 @@ impl Outputs<'_> {
         let message = format!("{} {reason}", self.confinement.display(&entry.output));
         Err(hinted(message, "name another output with `--out`, or replace it with `--overwrite`"))
     }
+}
+
+/// Whether others may not read it. On Windows a new file has the permissions of its folder.
+fn is_private(source: &Path) -> bool {
+    #[cfg(unix)]
+    let is_closed = |file: Metadata| std::os::unix::fs::MetadataExt::mode(&file) & 0o004 == 0;
+    #[cfg(not(unix))]
+    let is_closed = |_: Metadata| false;
+    source.metadata().is_ok_and(is_closed)
 }
 
 fn read(file: File) -> Result<Vec<u8>> {

@@ -48,7 +48,8 @@ fn an_empty_result_is_not_written() {
         .run(["transform", "a.txt", "--task", "extract", "--fields", "host"])
         .fails()
         .says("no result for a.txt");
-    assert!(!bench.dir().join("a.txt.local.json").exists());
+    bench.run(["transform", "a.txt", "--task", "classify", "--labels", "disk,network"]).fails();
+    assert_eq!(std::fs::read_dir(bench.dir()).unwrap().count(), 1);
 }
 
 #[test]

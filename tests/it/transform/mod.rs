@@ -1,6 +1,7 @@
 //! `transform` through the binary, and its segmenter through the library.
 
 mod chores;
+mod dialects;
 mod outputs;
 pub mod properties;
 mod prose;

@@ -23,6 +23,17 @@ fn nobody_s_work_is_overwritten() {
 
 #[cfg(unix)]
 #[test]
+fn a_private_source_has_a_private_result() {
+    use std::os::unix::fs::PermissionsExt;
+    let sim = shouting();
+    let bench = Bench::new(&sim);
+    std::fs::set_permissions(bench.write("a.md", README), PermissionsExt::from_mode(0o600)).unwrap();
+    bench.run(translate(&["a.md"])).ok();
+    assert_eq!(bench.dir().join("a.local.md").metadata().unwrap().permissions().mode() & 0o777, 0o600);
+}
+
+#[cfg(unix)]
+#[test]
 fn a_link_to_the_source_is_the_source() {
     let sim = shouting();
     let bench = Bench::new(&sim);

@@ -31,13 +31,19 @@ impl Structure {
         let options = Options::ENABLE_TABLES
             | Options::ENABLE_FOOTNOTES
             | Options::ENABLE_STRIKETHROUGH
-            | Options::ENABLE_TASKLISTS
-            | Options::ENABLE_YAML_STYLE_METADATA_BLOCKS;
+            | Options::ENABLE_TASKLISTS;
+        let first =
+            Parser::new_ext(text, Options::ENABLE_YAML_STYLE_METADATA_BLOCKS).into_offset_iter().next();
+        let (front_matter, text) = match first {
+            Some((Event::Start(Tag::MetadataBlock(_)), range)) => text.split_at(range.end),
+            _ => ("", text),
+        };
+        self.markup.push(front_matter.into());
         let (mut in_code, mut html) = (false, String::new());
         for event in Parser::new_ext(text, options) {
             match event {
-                Event::Start(Tag::CodeBlock(_) | Tag::MetadataBlock(_)) => in_code = true,
-                Event::End(TagEnd::CodeBlock | TagEnd::MetadataBlock(_)) => in_code = false,
+                Event::Start(Tag::CodeBlock(_)) => in_code = true,
+                Event::End(TagEnd::CodeBlock) => in_code = false,
                 Event::End(TagEnd::HtmlBlock) => self.html(&std::mem::take(&mut html)),
                 _ => {}
             }

@@ -22,6 +22,40 @@ const OPAQUE_BLOCK: &[&str] =
     &["iframe", "noembed", "noframes", "noscript", "plaintext", "pre", "script", "style", "textarea", "xmp"];
 const VOID: &[&str] =
     &["area", "base", "br", "col", "embed", "hr", "img", "input", "link", "meta", "source", "track", "wbr"];
+/// The tags that end a `<p>`, which need not have an end tag.
+const ENDS_PARAGRAPH: &[&str] = &[
+    "article",
+    "aside",
+    "blockquote",
+    "body",
+    "dd",
+    "details",
+    "div",
+    "dl",
+    "figure",
+    "footer",
+    "form",
+    "h1",
+    "h2",
+    "h3",
+    "h4",
+    "h5",
+    "h6",
+    "header",
+    "hr",
+    "li",
+    "main",
+    "nav",
+    "ol",
+    "p",
+    "pre",
+    "section",
+    "table",
+    "td",
+    "ul",
+];
+/// How the classes begin whose text is not for translation. An icon font draws a picture for its word.
+const KEPT_CLASSES: [&[u8]; 3] = [b"notranslate", b"material-icons", b"material-symbols"];
 
 #[derive(Debug, Default)]
 pub(super) struct Tag {
@@ -30,13 +64,34 @@ pub(super) struct Tag {
     name: String,
     closes: bool,
     self_closing: bool,
-    /// Has `translate="no"` or the class `notranslate`.
+    /// Has `translate="no"` or one of the [`KEPT_CLASSES`].
     untranslatable: bool,
     has_value: bool,
 }
 
 /// All that is not text in `source[within]`, in order.
 pub(super) fn tags(source: &str, within: Range<usize>) -> impl Iterator<Item = Tag> {
+    let mut found = tokenize(source, within.clone());
+    let from = move |start: usize| source.get(start..within.end).unwrap_or_default();
+    std::iter::from_fn(move || {
+        let mut tag = found.next()?;
+        let rest = from(tag.range.start);
+        let is_php = rest.starts_with("<?php") || rest.starts_with("<?=");
+        if is_php {
+            tag.name = "?php".into();
+            tag.range.end = tag.range.start + rest.find("?>").map_or(rest.len(), |at| at + 2);
+        }
+        // To a browser `<script/>` is still open, so what follows it directly is code.
+        tag.self_closing &= tag.name != "script" || from(tag.range.end).trim_start().starts_with('<');
+        // The tokenizer would take the rest of the page for the content of an SVG's `<title/>`.
+        if is_php || tag.self_closing && (tag.name == "title" || OPAQUE_BLOCK.contains(&tag.name.as_str())) {
+            found = tokenize(source, tag.range.end..within.end);
+        }
+        Some(tag)
+    })
+}
+
+fn tokenize(source: &str, within: Range<usize>) -> impl Iterator<Item = Tag> {
     let mut tag = Tag::default();
     let mut attribute = Vec::new();
     let base = within.start;
@@ -53,7 +108,9 @@ pub(super) fn tags(source: &str, within: Range<usize>) -> impl Iterator<Item = T
             CallbackEvent::AttributeValue { value } => {
                 tag.untranslatable |= match attribute.as_slice() {
                     b"translate" => value.eq_ignore_ascii_case(b"no"),
-                    b"class" => value.split(u8::is_ascii_whitespace).any(|class| class == b"notranslate"),
+                    b"class" => value
+                        .split(u8::is_ascii_whitespace)
+                        .any(|class| KEPT_CLASSES.iter().any(|kept| class.starts_with(kept))),
                     _ => false,
                 };
             }
@@ -85,11 +142,38 @@ pub(super) fn tags(source: &str, within: Range<usize>) -> impl Iterator<Item = T
     Tokenizer::new_with_emitter(&source[within], emitter).flatten()
 }
 
+/// An element whose content is being passed over.
+struct Opaque {
+    name: String,
+    /// Where it starts, if it stands for a word in a sentence.
+    word_start: Option<usize>,
+    depth: usize,
+}
+
+impl Opaque {
+    /// An item or a cell may lack its end tag. It then ends with the next one, or with its list or table.
+    fn ends_at(&mut self, tag: &Tag) -> bool {
+        let name = tag.name.as_str();
+        let (nests, is_sibling) = match self.name.as_str() {
+            "p" => return ENDS_PARAGRAPH.contains(&name),
+            "li" => (matches!(name, "ul" | "ol"), name == "li"),
+            "dt" | "dd" => (name == "dl", matches!(name, "dt" | "dd")),
+            "td" | "th" => (name == "table", matches!(name, "td" | "th" | "tr")),
+            "tr" => (name == "table", name == "tr"),
+            "option" => (name == "select", name == "option"),
+            own => (name == own, false),
+        };
+        if nests && !tag.self_closing {
+            self.depth = if tag.closes { self.depth - 1 } else { self.depth + 1 };
+        }
+        self.depth == 0 || self.depth == 1 && is_sibling
+    }
+}
+
 /// Follows the tags of a document to know whether the text between them is prose.
 #[derive(Default)]
 pub(super) struct Flow {
-    /// The element whose content is being passed over, and how many of that name are open.
-    opaque: Option<(Tag, usize)>,
+    opaque: Option<Opaque>,
     /// An `<option>` without a value submits its text.
     in_form_value: bool,
 }
@@ -99,29 +183,31 @@ impl Flow {
         self.opaque.is_none() && !self.in_form_value
     }
 
+    /// Looks in `within` for the end of the element that is being passed over.
+    pub fn pass(&mut self, source: &str, within: Range<usize>) {
+        self.opaque.take_if(|opaque| tags(source, within).any(|tag| opaque.ends_at(&tag)));
+    }
+
     pub fn tag(&mut self, tag: Tag, out: &mut Builder) {
         let name = tag.name.as_str();
         let is_inline = PHRASING.contains(&name) || OPAQUE_INLINE.contains(&name);
-        if let Some((start, depth)) = &mut self.opaque {
-            if start.name == name && !tag.self_closing {
-                *depth = if tag.closes { *depth - 1 } else { *depth + 1 };
+        if let Some(opaque) = &mut self.opaque {
+            if !opaque.ends_at(&tag) {
+                return;
             }
-            if *depth == 0 {
-                if is_inline {
-                    out.push(start.range.start..tag.range.end, Kind::Atom);
-                }
-                self.opaque = None;
+            if let Some(start) = self.opaque.take().and_then(|opaque| opaque.word_start) {
+                return out.push(start..tag.range.end, Kind::Atom);
             }
-            return;
         }
         self.in_form_value = name == "option" && !tag.closes && !tag.has_value;
         let is_empty = tag.self_closing || VOID.contains(&name);
         let is_opaque = tag.untranslatable || OPAQUE_INLINE.contains(&name) || OPAQUE_BLOCK.contains(&name);
-        if is_opaque && !tag.closes && (!is_empty || OPAQUE_BLOCK.contains(&name)) {
+        if is_opaque && !tag.closes && !is_empty {
             if !is_inline {
                 out.boundary();
             }
-            self.opaque = Some((tag, 1));
+            self.opaque =
+                Some(Opaque { word_start: is_inline.then_some(tag.range.start), name: tag.name, depth: 1 });
         } else if matches!(name, "" | "img" | "wbr") || (is_inline && is_empty) {
             out.push(tag.range, Kind::Silent);
         } else if !PHRASING.contains(&name) {
@@ -134,9 +220,9 @@ impl Flow {
     }
 }
 
-pub(super) fn segment(within: Range<usize>, out: &mut Builder) {
+/// `flow` goes on from one block of Markdown to the next, since a blank line inside `<pre>` parts them.
+pub(super) fn segment(within: Range<usize>, flow: &mut Flow, out: &mut Builder) {
     out.syntax = Syntax::Html;
-    let mut flow = Flow::default();
     let mut done = within.start;
     for tag in tags(out.source, within.clone()) {
         if flow.in_prose() && done < tag.range.start {
@@ -147,6 +233,10 @@ pub(super) fn segment(within: Range<usize>, out: &mut Builder) {
     }
     if flow.in_prose() {
         text(done..within.end, out);
+    }
+    flow.in_form_value = false;
+    if let Some(opaque) = &mut flow.opaque {
+        opaque.word_start = None;
     }
     out.boundary();
 }
@@ -188,7 +278,7 @@ pub fn visible_text(source: &str) -> String {
             text.push(' ');
         }
         text.extend(source.get(done + shown.len()..tag.range.end).unwrap_or_default().matches('\n'));
-        hidden = !tag.closes && matches!(tag.name.as_str(), "script" | "style");
+        hidden = !tag.closes && !tag.self_closing && matches!(tag.name.as_str(), "script" | "style");
         done = tag.range.end;
     }
     text

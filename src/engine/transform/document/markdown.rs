@@ -5,6 +5,7 @@ use std::ops::Range;
 use pulldown_cmark::{BrokenLink, Event, LinkType, Options, Parser, Tag, TagEnd};
 
 use super::builder::Builder;
+use super::directive;
 use super::html::{self, Flow};
 use super::piece::Kind;
 use super::render::{Place, Syntax};
@@ -18,8 +19,6 @@ pub(super) fn events(source: &str) -> impl Iterator<Item = (Event<'_>, Range<usi
         | Options::ENABLE_STRIKETHROUGH
         | Options::ENABLE_TASKLISTS
         | Options::ENABLE_HEADING_ATTRIBUTES
-        | Options::ENABLE_YAML_STYLE_METADATA_BLOCKS
-        | Options::ENABLE_PLUSES_DELIMITED_METADATA_BLOCKS
         | Options::ENABLE_MATH
         | Options::ENABLE_GFM;
     // Rustdoc and site generators supply the targets of [`Name`] and `[words][label]`, so those are links too.
@@ -29,13 +28,24 @@ pub(super) fn events(source: &str) -> impl Iterator<Item = (Event<'_>, Range<usi
             && link.reference.ends_with('`');
         (is_code || link.link_type == LinkType::Reference).then(|| ("".into(), "".into()))
     };
-    Parser::new_with_broken_link_callback(source, options, Some(elsewhere)).into_offset_iter()
+    // The parser's own front matter would also be any section between two `---` rules.
+    let body = directive::front_matter_length(source);
+    Parser::new_with_broken_link_callback(&source[body..], options, Some(elsewhere))
+        .into_offset_iter()
+        .map(move |(event, range)| (event, body + range.start..body + range.end))
 }
 
 pub(super) fn segment(out: &mut Builder) {
     let mut events = events(out.source);
-    let mut walker =
-        Walker { out, flow: Flow::default(), closers: Vec::new(), done: 0, quotes: 0, directive_end: 0 };
+    let mut walker = Walker {
+        out,
+        flow: Flow::default(),
+        around: Flow::default(),
+        closers: Vec::new(),
+        done: 0,
+        quotes: 0,
+        directive_end: 0,
+    };
     while let Some((event, range)) = events.next() {
         if walker.visit(event, range) == Visit::SkipContent {
             let mut depth = 1;
@@ -68,13 +78,16 @@ enum Visit {
 
 struct Walker<'a, 'b> {
     out: &'b mut Builder<'a>,
+    /// The tags inside this block.
     flow: Flow,
+    /// The tags of the HTML blocks so far.
+    around: Flow,
     /// For each open link or emphasis: where it ends, and what closes it once its words have changed.
     closers: Vec<(usize, Option<String>)>,
     /// The end of the last piece.
     done: usize,
     quotes: usize,
-    /// The end of the last line that belongs to a site generator.
+    /// The end of the last text that belongs to a site generator.
     directive_end: usize,
 }
 
@@ -97,6 +110,7 @@ impl Walker<'_, '_> {
             Event::InlineHtml(_) => {
                 self.done = range.end;
                 match html::tags(source, range.clone()).next() {
+                    _ if !self.around.in_prose() => self.around.pass(source, range),
                     Some(mut tag) if range.start >= self.directive_end => {
                         tag.range = range;
                         self.flow.tag(tag, self.out);
@@ -105,11 +119,15 @@ impl Walker<'_, '_> {
                 }
             }
             Event::SoftBreak if range.start > self.directive_end => self.push(range, Kind::Space),
+            Event::Rule => {
+                self.pass_directive(range.start);
+                self.done = range.end;
+                self.out.boundary();
+            }
             Event::SoftBreak
             | Event::HardBreak
             | Event::DisplayMath(_)
             | Event::Html(_)
-            | Event::Rule
             | Event::TaskListMarker(_) => {
                 self.done = range.end;
                 self.out.boundary();
@@ -139,12 +157,14 @@ impl Walker<'_, '_> {
                 self.push(whole_link(source, range, link_type), Kind::Silent);
                 return Visit::SkipContent;
             }
-            Tag::CodeBlock(_) | Tag::MetadataBlock(_) | Tag::HtmlBlock => {
+            Tag::CodeBlock(_) | Tag::HtmlBlock => {
                 self.block(Place::Paragraph);
                 // Inside a quotation, the `>` of each line would be taken for HTML.
-                if tag == Tag::HtmlBlock && self.quotes == 0 {
-                    html::segment(range, self.out);
+                if tag == Tag::HtmlBlock && self.quotes == 0 && range.start >= self.directive_end {
+                    html::segment(range, &mut self.around, self.out);
                     self.block(Place::Paragraph);
+                } else {
+                    self.around.pass(source, range);
                 }
                 return Visit::SkipContent;
             }
@@ -166,7 +186,7 @@ impl Walker<'_, '_> {
 
     fn push(&mut self, range: Range<usize>, kind: Kind) {
         self.done = range.end;
-        if self.flow.in_prose() && range.start >= self.directive_end {
+        if self.flow.in_prose() && self.around.in_prose() && range.start >= self.directive_end {
             self.out.push(range, kind);
         }
     }
@@ -188,18 +208,26 @@ impl Walker<'_, '_> {
         self.push(start..end, Kind::Close { name: name.into(), rewritten });
     }
 
-    fn text(&mut self, text: &str, range: Range<usize>) {
-        let source = self.out.source;
-        if let Some(end) = directive_end(source, range.start) {
+    fn pass_directive(&mut self, start: usize) {
+        if start >= self.directive_end
+            && let Some(end) = directive::end(self.out.source, start)
+        {
             self.out.boundary();
             self.directive_end = end;
         }
+    }
+
+    fn text(&mut self, text: &str, range: Range<usize>) {
+        let source = self.out.source;
         let is_escaped = range.start > self.done && source[..range.start].ends_with('\\');
+        self.pass_directive(range.start - usize::from(is_escaped));
         if source[range.clone()] != *text {
             self.push(range, Kind::Decoded(text.into()));
         } else if is_escaped && text.starts_with(|c: char| c.is_ascii_punctuation()) {
             self.push(range.start - 1..range.start + 1, Kind::Decoded(text[..1].into()));
             self.push(range.start + 1..range.end, Kind::Text);
+        } else if range.contains(&self.directive_end) {
+            self.push(self.directive_end..range.end, Kind::Text);
         } else {
             self.push(range, Kind::Text);
         }
@@ -210,20 +238,4 @@ impl Walker<'_, '_> {
 fn whole_link(source: &str, range: Range<usize>, link_type: LinkType) -> Range<usize> {
     let is_short = link_type == LinkType::Collapsed && !source[range.clone()].ends_with("[]");
     range.start..range.end + if is_short { 2 } else { 0 }
-}
-
-/// The end of the line at `start`, if it is an instruction to Docusaurus, MkDocs, Jekyll, Hugo or mdBook.
-fn directive_end(source: &str, start: usize) -> Option<usize> {
-    let rest = &source[start..];
-    if !rest.starts_with([':', '!', '?', '{', '=']) {
-        return None;
-    }
-    let before = source[..start].trim_end_matches([' ', '\t']);
-    if !(before.is_empty() || before.ends_with('\n')) {
-        return None;
-    }
-    let line = rest.lines().next()?;
-    let is_block = [":::", "!!! ", "??? ", "???+ ", "=== \"", "{:"].iter().any(|mark| line.starts_with(mark));
-    let is_template = (line.starts_with("{{") || line.starts_with("{%")) && line.trim_end().ends_with('}');
-    (is_block || is_template).then_some(start + line.len())
 }

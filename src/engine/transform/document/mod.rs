@@ -1,6 +1,7 @@
 //! Takes the prose out of a document and splices new prose in, leaving every other byte as it was.
 
 mod builder;
+mod directive;
 mod html;
 mod markdown;
 mod piece;
@@ -77,12 +78,12 @@ impl Document {
     /// `secrets` are sorted byte ranges of `source` that no segment may show. No segment is much longer
     /// than `max_segment_bytes`.
     pub fn parse(source: String, format: Format, secrets: &[Range<usize>], max_segment_bytes: usize) -> Self {
-        let has_bare_cr = source.contains('\r') && !source.contains('\n');
+        let has_bare_cr = crate::store::text::has_bare_cr(&source);
         let source = if has_bare_cr { source.replace('\r', "\n") } else { source };
         let mut builder = Builder::new(&source, secrets, max_segment_bytes);
         match format {
             Format::Markdown => markdown::segment(&mut builder),
-            Format::Html => html::segment(0..source.len(), &mut builder),
+            Format::Html => html::segment(0..source.len(), &mut html::Flow::default(), &mut builder),
             Format::Text => plain::segment(&mut builder),
         }
         let segments = builder.finish();

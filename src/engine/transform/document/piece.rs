@@ -57,10 +57,15 @@ const ADDRESS: &str = concat!(
     r"|[A-Za-z0-9._+-]+@[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)*\.[A-Za-z]{2,}",
 );
 const TEMPLATE: &str = r"\{\{[^{}\n]*\}\}|\{%[^%\n]*%\}|\$\{[^{}\n]*\}";
-/// Wiki links, footnote marks, `{name}`, `%s` and `:emoji:`.
+/// Wiki links, footnote marks, `{name}`, `%s`, `:emoji:` and a terminal's colour codes.
 const NOTATION: &str = concat!(
     r"\[\[[^\[\]\n]+\]\]|\[[\^!][A-Za-z0-9_-]+\]|\{[A-Za-z0-9_]+\}",
-    r"|%(?:[0-9]\$)?[sd](?-u:\b)|(?-u:\B):[a-z][a-z0-9_+-]+:(?-u:\B)",
+    r"|%(?:[0-9]\$)?[sd](?-u:\b)|(?-u:\B):[a-z][a-z0-9_+-]+:(?-u:\B)|\x1b\[[0-9;]*m",
+);
+/// TeX between `$$`, `\(` or `\[`. Markdown also escapes ordinary brackets so, but those hold no operator.
+const FORMULA: &str = concat!(
+    r"\$\$[^$]+\$\$|\\\( ?[A-Za-z] ?\\\)",
+    r"|\\[(\[][^\\]*(?:[=^_+]|\\[A-Za-z])(?:[^\\]|\\[^()\[\]])*\\[)\]]",
 );
 
 /// Whether `text` holds something that a renderer would turn into a link or would evaluate.
@@ -74,7 +79,7 @@ pub fn has_active_text(text: &str) -> bool {
 /// the white space at either end of a text into pieces of its own.
 pub(super) fn protect(source: &str, pieces: &[Piece], secrets: &[Range<usize>]) -> Vec<Piece> {
     static LITERAL: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(&format!("{ADDRESS}|{TEMPLATE}|{NOTATION}|{}", placeholder::PATTERN))
+        Regex::new(&format!("{ADDRESS}|{TEMPLATE}|{NOTATION}|{FORMULA}|{}", placeholder::PATTERN))
             .expect("a valid pattern")
     });
     let is_prose = |piece: &Piece| piece.prose(source).is_some();
