@@ -67,6 +67,11 @@ impl ServerArgs {
             }
             (named, port) => named.or(port),
         };
+        // A second copy on the usual port would take the memory twice.
+        let running = launch::running(&context.home)?
+            .into_iter()
+            .find(|server| server.recipe.target == target.argument());
+        let endpoint = endpoint.or(running.map(|server| server.endpoint));
         Plan::new(target, endpoint.as_ref(), self.context, &config.launch).await
     }
 

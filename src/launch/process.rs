@@ -30,11 +30,29 @@ pub fn spawn(command: &mut Command) -> io::Result<(Child, Identity)> {
             command,
             CREATE_NEW_PROCESS_GROUP | CREATE_NO_WINDOW,
         );
+        withhold_own_pipes();
     }
     let token = hex::encode(rand::random::<[u8; 16]>());
     let child = command.env(TOKEN_VARIABLE, &token).stdin(Stdio::null()).spawn()?;
     let identity = identify(child.id(), token);
     Ok((child, identity))
+}
+
+/// On Windows a child inherits our standard handles beside its own. A server would hold them open, and whoever
+/// reads our output would wait until it ends.
+#[cfg(windows)]
+#[expect(unsafe_code, reason = "the standard library has no call for this")]
+fn withhold_own_pipes() {
+    use std::os::windows::io::{AsRawHandle, RawHandle};
+    const HANDLE_FLAG_INHERIT: u32 = 1;
+    #[link(name = "kernel32")]
+    unsafe extern "system" {
+        fn SetHandleInformation(handle: RawHandle, mask: u32, flags: u32) -> i32;
+    }
+    for handle in [io::stdin().as_raw_handle(), io::stdout().as_raw_handle(), io::stderr().as_raw_handle()] {
+        // SAFETY: it changes one flag of a handle of ours, and merely fails where there is none.
+        unsafe { SetHandleInformation(handle, HANDLE_FLAG_INHERIT, 0) };
+    }
 }
 
 /// A launcher script takes the server's name when it hands over, so this is worth repeating once it answers.

@@ -71,6 +71,8 @@ fn the_server_gets_only_flags_it_knows_and_outlives_launch_until_stop() {
     let expected = format!("--port {} -c 8192 --alias tiny --parallel 1\n", stage.port);
     assert!(stage.bench.read("args").ends_with(&expected), "{}", stage.bench.read("args"));
     assert_eq!(stage.alive(), 2);
+    let again = Running::start(stage.bench.bare_command(["launch", "tiny.gguf", "--dry-run", "--json"]));
+    assert_eq!(again.finish().ok().json()["endpoint"], launched["endpoint"]);
 
     assert_eq!(stage.bench.json(["stop"])["stopped"][0]["name"], "tiny");
     assert_eq!(stage.alive(), 0);
