@@ -1,5 +1,6 @@
 //! A DSH installation: its home, its profiles, its packages, and the settings in force for a profile.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -12,7 +13,7 @@ use crate::launch::with_user_folder;
 use crate::store::hinted;
 
 /// DSH makes these by itself at their first launch.
-pub const BUILT_IN_PROFILES: [&str; 2] = ["web", "headless"];
+const BUILT_IN_PROFILES: [&str; 2] = ["web", "headless"];
 const PATCH_FILE: &str = "cordis.patch.yml";
 const SCOPE: &str = "node_modules/@deepseek-ai";
 
@@ -45,18 +46,24 @@ impl Install {
         names
     }
 
-    pub fn require_profile(&self, name: &str) -> Result<()> {
-        let mut known = self.profiles();
-        known.extend(BUILT_IN_PROFILES.map(String::from));
-        known.sort();
-        known.dedup();
-        if !known.iter().any(|profile| profile == name) {
+    /// The profiles that exist, or in a new home those that DSH will make.
+    pub fn usual_profiles(&self) -> Vec<String> {
+        let found = self.profiles();
+        if found.is_empty() { BUILT_IN_PROFILES.map(String::from).into() } else { found }
+    }
+
+    /// Each of `names` once, if DSH has or will make them all.
+    pub fn known_profiles(&self, names: &[String]) -> Result<Vec<String>> {
+        let known =
+            BTreeSet::from_iter(self.profiles().into_iter().chain(BUILT_IN_PROFILES.map(String::from)));
+        let known = Vec::from_iter(known);
+        if let Some(name) = names.iter().find(|name| !known.contains(name)) {
             return Err(hinted(
                 format!("DSH has no profile `{name}` in {}", self.home.display()),
                 format!("choose from {}, or name DSH's home with `--dsh-home`", known.join(", ")),
             ));
         }
-        Ok(())
+        Ok(known.into_iter().filter(|profile| names.contains(profile)).collect())
     }
 
     pub fn profile_patch(&self, profile: &str) -> PathBuf {
@@ -153,6 +160,17 @@ impl Layers {
             }
         }
         found
+    }
+
+    pub fn has_route_to(&self, endpoint: &Endpoint) -> bool {
+        self.providers().iter().any(|(_, body, _)| base_url(body).as_ref() == Some(endpoint))
+    }
+
+    /// The file that switches a row off, if one does.
+    pub fn disabled_in(&self, id: &str) -> Option<&Path> {
+        let (disabled, path) =
+            self.patches.iter().rev().find_map(|(patch, path)| Some((patch.disabled(id)?, path)))?;
+        (disabled == true).then_some(path.as_path())
     }
 
     pub fn inserted(&self) -> impl Iterator<Item = (&Value, &Path)> {

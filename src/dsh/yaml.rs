@@ -4,7 +4,12 @@ use serde_json::Value;
 
 /// For looking at only: `!!js` tags are dropped, so never write a user's file from this value.
 pub fn parse(text: &str) -> Result<Value, String> {
-    let options = serde_saphyr::options! { strict_booleans: true };
+    // An error names its line and quotes none, since the lines around it may hold API keys.
+    let options = serde_saphyr::options! {
+        strict_booleans: true,
+        with_snippet: false,
+        non_finite_float_policy: serde_saphyr::NonFiniteFloatPolicy::AsString,
+    };
     serde_saphyr::from_str_with_options(text, options).map_err(|error| error.to_string())
 }
 

@@ -1,5 +1,6 @@
 //! Ask our own two servers whether they work, from outside, as DSH meets them.
 
+use std::net::{SocketAddr, TcpListener};
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -78,8 +79,12 @@ pub enum PortHolder {
     Stranger,
 }
 
+pub fn is_free(address: SocketAddr) -> bool {
+    TcpListener::bind(address).is_ok()
+}
+
 pub async fn port_holder(proxy: &ProxyConfig, home: &Home) -> PortHolder {
-    if std::net::TcpListener::bind(proxy.listen).is_ok() {
+    if is_free(proxy.listen) {
         return PortHolder::Nobody;
     }
     let ask = async {

@@ -6,7 +6,7 @@ use anyhow::{Context as _, Result};
 
 use super::{Args, UNATTENDED};
 use crate::cli::{Context, ask};
-use crate::dsh::install::{BUILT_IN_PROFILES, Install};
+use crate::dsh::install::Install;
 use crate::ops::setup::{Step, Wishes, readable_folder, suggests_default};
 
 pub async fn wishes(args: &Args, dsh: &Install, context: &Context) -> Result<Wishes> {
@@ -14,11 +14,9 @@ pub async fn wishes(args: &Args, dsh: &Install, context: &Context) -> Result<Wis
     let version = dsh.version().map_or("DSH (version unknown)".into(), |version| format!("DSH {version}"));
     context.note(format!("{version} has its home in {}.", dsh.home().display()));
 
-    let mut profiles =
+    let profiles =
         if args.profile.is_empty() { profiles(dsh, asks, context).await? } else { args.profile.clone() };
-    profiles.sort();
-    profiles.dedup();
-    profiles.iter().try_for_each(|profile| dsh.require_profile(profile))?;
+    let profiles = dsh.known_profiles(&profiles)?;
 
     let proposed = suggests_default(dsh, &profiles).context(Step::Plan)?;
     let make_default = match (args.default, args.no_default) {
@@ -34,15 +32,13 @@ pub async fn wishes(args: &Args, dsh: &Install, context: &Context) -> Result<Wis
         allow = folders(context).await?;
     }
     let &Args { hook, lean, listen, .. } = args;
+    let names_endpoint = context.choice(None).endpoint.is_some();
     let (provider, context) = (args.provider.clone(), args.server.context);
-    Ok(Wishes { profiles, provider, make_default, allow, hook, lean, listen, context })
+    Ok(Wishes { profiles, provider, make_default, allow, hook, lean, listen, names_endpoint, context })
 }
 
 async fn profiles(dsh: &Install, asks: bool, context: &Context) -> Result<Vec<String>> {
-    let mut found = dsh.profiles();
-    if found.is_empty() {
-        found = BUILT_IN_PROFILES.map(String::from).into();
-    }
+    let found = dsh.usual_profiles();
     if !asks || found.len() == 1 {
         return Ok(found);
     }
@@ -50,8 +46,8 @@ async fn profiles(dsh: &Install, asks: bool, context: &Context) -> Result<Vec<St
         let answer = ask::line(&format!("Which profiles? [{}]", found.join(", ")), UNATTENDED).await?;
         let named: Vec<String> =
             answer.split([',', '，', ' ']).filter(|name| !name.is_empty()).map(Into::into).collect();
-        match named.iter().try_for_each(|profile| dsh.require_profile(profile)) {
-            Ok(()) => return Ok(if named.is_empty() { found } else { named }),
+        match dsh.known_profiles(&named) {
+            Ok(named) => return Ok(if named.is_empty() { found } else { named }),
             Err(error) => context.note(error.to_string()),
         }
     }

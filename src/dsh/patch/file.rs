@@ -8,10 +8,11 @@ use anyhow::{Context, Result};
 use serde::Serialize;
 
 use super::{Error, Patch};
+use crate::store::text::has_bare_cr;
 use crate::store::{atomic, hinted};
 
 const MAX_BYTES: u64 = 4 << 20;
-const BOM: &str = "\u{feff}";
+pub(super) const BOM: &str = "\u{feff}";
 
 /// A file of DSH's as it is on disk, or `None`. DSH reads UTF-8 only, and decoding anything else would
 /// change the user's bytes when the file is written back.
@@ -38,6 +39,7 @@ impl Patch {
     }
 
     fn of_file(path: &Path, text: &str) -> Result<Self> {
+        let text = if has_bare_cr(text) { &text.replace('\r', "\n") } else { text };
         Self::parse(text.trim_start_matches(BOM)).map_err(|error| error.in_file(path))
     }
 }
@@ -91,8 +93,8 @@ impl Change {
         let mut patch = original.clone();
         edit(&mut patch).map_err(|error| error.in_file(path))?;
         let bom = if text.starts_with(BOM) { BOM } else { "" };
-        let after =
-            if patch.rows == original.rows { before.clone() } else { Some([bom, &patch.text].concat()) };
+        let edited = if has_bare_cr(text) { patch.text.replace('\n', "\r") } else { patch.text };
+        let after = if patch.rows == original.rows { before.clone() } else { Some([bom, &edited].concat()) };
         Ok(Self { path: path.into(), before, after })
     }
 
@@ -109,7 +111,12 @@ impl Change {
             (_, None) => "removed",
             _ => "changed",
         };
-        Changed { path: self.path.clone(), action, diff: diff.replace("\r\n", "\n"), backup: None }
+        Changed {
+            path: self.path.clone(),
+            action,
+            diff: diff.replace("\r\n", "\n").replace('\r', "\n"),
+            backup: None,
+        }
     }
 
     /// Keeps the old text in `backups`, under a name that no earlier backup has.

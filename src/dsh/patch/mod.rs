@@ -28,7 +28,9 @@ pub enum Error {
     NotAList,
     #[error("it has a provider `{0}` that dsh-bench did not write, or that was edited since")]
     Foreign(String),
-    #[error("the place to edit is an alias, an expression or shared through an anchor")]
+    #[error(
+        "the place to edit is `null`, an alias or an expression, is shared through an anchor, or ends in a `|+` text"
+    )]
     Uneditable,
 }
 
@@ -89,6 +91,11 @@ impl Patch {
     /// Every `config` given for a row, in order.
     pub fn configs(&self, id: &str) -> Vec<&Value> {
         self.rows_named(id).filter_map(|place| self.value(&place).get("config")).collect()
+    }
+
+    /// The last `disabled` given for a row.
+    pub fn disabled(&self, id: &str) -> Option<&Value> {
+        self.rows_named(id).filter_map(|place| self.value(&place).get("disabled")).last()
     }
 
     /// The rows under `insert`.
@@ -273,7 +280,7 @@ fn checksum(value: &Value) -> String {
 
 /// The checksums in the marks of `by`, in the order of the text.
 pub fn checksums(text: &str, by: Author) -> Vec<String> {
-    let marks = text.lines().filter_map(|line| line.trim().strip_prefix(by.label()));
+    let marks = trimmed_lines(text).filter_map(|line| line.strip_prefix(by.label()));
     marks.map(|mark| mark.trim_matches([' ', '(', ')']).into()).collect()
 }
 
@@ -293,7 +300,11 @@ fn with_other_models(earlier: &Value, body: &Value) -> Option<Value> {
 
 /// Whether a patch file is empty or all comments, which stops DSH from starting.
 pub fn lacks_list(text: &str) -> bool {
-    text.lines().map(str::trim).all(|line| line.is_empty() || line.starts_with('#') || line == "---")
+    trimmed_lines(text).all(|line| line.is_empty() || line.starts_with('#') || line == "---")
+}
+
+fn trimmed_lines(text: &str) -> impl Iterator<Item = &str> {
+    text.trim_start_matches(file::BOM).split(['\r', '\n']).map(str::trim)
 }
 
 /// `key:` and `key: {}` count as the same: a block mapping that loses its last entry becomes the first.

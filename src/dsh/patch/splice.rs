@@ -19,7 +19,9 @@ pub fn append(
     mark: &str,
 ) -> Option<String> {
     let parent = root.at(place);
-    let newline = if text.contains("\r\n") { "\r\n" } else { "\n" };
+    // A file may mix the two, and the line that we follow has to keep its own.
+    let is_crlf = text.contains("\r\n") && !text[line_end(text, parent.end)..].starts_with('\n');
+    let newline = if is_crlf { "\r\n" } else { "\n" };
     let indented = |entry: &str, column: usize| -> String {
         let lines = std::iter::once(mark).chain(entry.lines());
         lines.map(|line| format!("{newline}{}{line}", " ".repeat(column))).collect()

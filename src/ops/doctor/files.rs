@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::Findings;
 use crate::dsh::install::{Install, Layers, providers_in};
 use crate::dsh::patch::{DEFAULT_MODEL_ROW, PROVIDERS_ROW, lacks_list, read_text};
-use crate::dsh::rows::{LEAN_PRESET, PRESETS_ROW};
+use crate::dsh::rows::{LEAN_PRESET, MCP_ROW, PRESETS_ROW};
 
 const AREA: &str = "dsh";
 
@@ -24,6 +24,7 @@ pub fn check(dsh: &Install, profile: &str, findings: &mut Findings) -> Option<La
         }
     }
     inserted_rows(dsh, profile, &layers, findings);
+    disabled_rows(&layers, findings);
     hidden_routes(&layers, findings);
     overridden_choices(&layers, findings);
     Some(layers)
@@ -47,6 +48,15 @@ fn inserted_rows(dsh: &Install, profile: &str, layers: &Layers, findings: &mut F
                 format!("`{id}` needs {package}, which this DSH lacks, so it won't start"),
                 &fix,
             );
+        }
+    }
+}
+
+fn disabled_rows(layers: &Layers, findings: &mut Findings) {
+    for (id, lost) in [(PROVIDERS_ROW, "its routes"), (MCP_ROW, "the MCP server")] {
+        if let Some(path) = layers.disabled_in(id).filter(|_| layers.config(id).is_some()) {
+            let fix = format!("remove `disabled: true` from that row in {}", path.display());
+            findings.fail(AREA, format!("`{id}` is disabled, so DSH lacks {lost}"), fix);
         }
     }
 }

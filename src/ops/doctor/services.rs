@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::{Findings, Patient};
-use crate::dsh::install::{Layers, base_url};
+use crate::dsh::install::Layers;
 use crate::dsh::rows::{LAUNCH_FLAG, MCP_ROW, PROXY_FLAG};
 use crate::ops::probe::{McpServer, PortHolder, port_holder};
 
@@ -22,10 +22,10 @@ pub async fn check(patient: &Patient<'_>, profile: &str, layers: &Layers, findin
     }
 
     let address = patient.config.proxy.endpoint();
-    if !layers.providers().iter().any(|(_, body, _)| base_url(body).as_ref() == Some(&address)) {
+    if !layers.has_route_to(&address) {
         return;
     }
-    let is_hosted = args.iter().any(|arg| arg == PROXY_FLAG);
+    let is_hosted = args.iter().any(|arg| arg == PROXY_FLAG) && layers.disabled_in(MCP_ROW).is_none();
     match port_holder(&patient.config.proxy, patient.home).await {
         PortHolder::Proxy => findings.ok("proxy", format!("the proxy answers at {address}")),
         PortHolder::Nobody if is_hosted => {

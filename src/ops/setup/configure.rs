@@ -7,8 +7,9 @@ use anyhow::Result;
 
 use super::settings::Settings;
 use super::{Subject, Wishes};
+use crate::dsh::install::Install;
 use crate::launch::with_user_folder;
-use crate::ops::probe::{PortHolder, port_holder};
+use crate::ops::probe::{PortHolder, is_free, port_holder};
 use crate::store::config::Config;
 use crate::store::processes::Recipe;
 use crate::store::{Home, hinted};
@@ -60,14 +61,21 @@ pub fn configure(settings: &mut Settings, subject: &Subject, wishes: &Wishes) ->
 }
 
 /// Other profiles' routes name the port in use, so it stays. Only the default one gives way to a stranger.
-pub async fn choose_port(settings: &mut Settings, home: &Home, wanted: Option<SocketAddr>) -> Result<()> {
+pub async fn choose_port(settings: &mut Settings, home: &Home, dsh: &Install, wishes: &Wishes) -> Result<()> {
     const TRIES: u16 = 10;
     let mut proxy = Config::load(home)?.proxy;
-    let is_free_choice = wanted.is_none() && settings.get("proxy.listen").is_none();
-    let first = wanted.unwrap_or(proxy.listen);
+    let is_free_choice = wishes.listen.is_none() && settings.get("proxy.listen").is_none();
+    let first = wishes.listen.unwrap_or(proxy.listen);
     for step in 0..if is_free_choice { TRIES } else { 1 } {
         proxy.listen = SocketAddr::new(first.ip(), first.port().saturating_add(step));
-        if first.port() != 0 && port_holder(&proxy, home).await != PortHolder::Stranger {
+        let has_route =
+            |profile: &String| dsh.layers(profile).is_ok_and(|layers| layers.has_route_to(&proxy.endpoint()));
+        let may_ask = !wishes.names_endpoint || !is_free_choice || dsh.profiles().iter().any(has_route);
+        let is_usable = match may_ask {
+            true => port_holder(&proxy, home).await != PortHolder::Stranger,
+            false => is_free(proxy.listen),
+        };
+        if first.port() != 0 && is_usable {
             if proxy.listen != settings.config()?.proxy.listen {
                 settings.set("proxy.listen", proxy.listen.to_string())?;
             }

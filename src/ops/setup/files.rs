@@ -73,8 +73,7 @@ pub fn additions(
     if route_goes_in_home {
         changes.push(redo(dsh.home_patch(), &added, add_route)?);
     }
-    for profile in &connection.profiles {
-        dsh.require_profile(profile)?;
+    for profile in &dsh.known_profiles(&connection.profiles)? {
         let extras = Extras::choose(dsh, profile, connection, wishes, notes)?;
         referred_to.extend(extras.files);
         changes.push(redo(dsh.profile_patch(profile), &added, |patch| {

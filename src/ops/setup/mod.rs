@@ -64,6 +64,8 @@ pub struct Wishes {
     pub hook: bool,
     pub lean: bool,
     pub listen: Option<SocketAddr>,
+    /// `--endpoint` was given, so no address is contacted that the user has not named.
+    pub names_endpoint: bool,
     /// The working window, for a server that `launch` did not start.
     pub context: Option<u32>,
 }
@@ -116,7 +118,7 @@ impl Plan {
         let mut route = match subject.direct {
             Some(route) => route,
             None => {
-                choose_port(&mut settings, home, wishes.listen).await?;
+                choose_port(&mut settings, home, dsh, wishes).await?;
                 mcp_args.push(rows::PROXY_FLAG.into());
                 routing::proxied(&settings.config()?, &subject.model)
             }

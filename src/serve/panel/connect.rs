@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::Panel;
 use super::reply::Conflict;
 use super::servers::Served;
-use crate::dsh::install::{BUILT_IN_PROFILES, Install};
+use crate::dsh::install::Install;
 use crate::ops::setup::{self, Outcome, Plan, Step, Subject, Wishes};
 use crate::store::hinted;
 
@@ -21,15 +21,14 @@ pub enum Wish {
 /// DSH's profiles, and whether `setup` would propose the model as their default.
 pub fn profiles() -> Result<Value> {
     let dsh = Install::locate(None)?;
-    let found = Some(dsh.profiles()).filter(|found| !found.is_empty());
-    let profiles = found.unwrap_or_else(|| BUILT_IN_PROFILES.map(String::from).into());
+    let profiles = dsh.usual_profiles();
     Ok(json!({"makeDefault": setup::suggests_default(&dsh, &profiles)?, "profiles": profiles}))
 }
 
 impl Panel {
     pub(super) async fn preview(&self, wish: Wish) -> Result<Value> {
         let outcome = self.plan(wish).await?.preview();
-        Ok(json!({"revision": self.revision_of(&outcome), "setup": self.shown(outcome)}))
+        Ok(json!({"revision": self.revision_of(&outcome), "setup": self.masked(json!(outcome))}))
     }
 
     pub(super) async fn connect(&self, wish: Wish, revision: &str) -> Result<Value> {
@@ -37,18 +36,16 @@ impl Panel {
         if self.revision_of(&plan.preview()) != revision {
             return Err(Conflict("the files have changed since the preview, so nothing was written").into());
         }
-        Ok(json!({"setup": self.shown(plan.apply().await?)}))
+        Ok(json!({"setup": self.masked(json!(plan.apply().await?))}))
     }
 
     async fn plan(&self, wish: Wish) -> Result<Plan> {
         let (home, dsh) = (&self.proxy.home, Install::locate(None)?);
-        let Wish::Add { served, mut profiles, make_default } = wish else { return Plan::undo(home, &dsh) };
+        let Wish::Add { served, profiles, make_default } = wish else { return Plan::undo(home, &dsh) };
         if profiles.is_empty() {
             return Err(hinted("no profile is chosen", "choose at least one"));
         }
-        profiles.sort();
-        profiles.dedup();
-        profiles.iter().try_for_each(|profile| dsh.require_profile(profile))?;
+        let profiles = dsh.known_profiles(&profiles)?;
         self.check_move(Some(&served.endpoint)).await?;
         let (config, choice) = self.reach(served).await?;
         let subject = Subject::of(home, &setup::open(home, &config, &choice).await?, false).await?;
@@ -57,16 +54,5 @@ impl Panel {
 
     fn revision_of(&self, outcome: &Outcome) -> String {
         self.revision(&outcome.changes.iter().map(|change| change.diff.as_str()).collect::<String>())
-    }
-
-    /// The unchanged lines around a change are the user's own, and may hold any provider's key.
-    fn shown(&self, mut outcome: Outcome) -> Value {
-        let is_changed = |line: &&str| {
-            line.starts_with(['+', '-']) && !line.starts_with("+++ ") && !line.starts_with("--- ")
-        };
-        for change in &mut outcome.changes {
-            change.diff = Vec::from_iter(change.diff.lines().filter(is_changed)).join("\n");
-        }
-        self.masked(json!(outcome))
     }
 }

@@ -34,6 +34,29 @@ fn adds_to_the_users_row_keeps_a_backup_and_changes_nothing_the_second_time() {
 }
 
 #[test]
+fn every_line_keeps_its_own_ending() {
+    let sim = Sim::llama().start();
+    let bench = Bench::new(&sim);
+    for (content, foreign_ending) in
+        [("# mine\r- {id: a, config: {limit: .inf}}\r", '\n'), ("- id: a\r\n- id: b\n", '\r')]
+    {
+        bench.write(FILE, content);
+        bench.run(APPLY).ok().prints("\n+- id: llm-pi-ai\n");
+        assert!(!bench.read(FILE).strip_prefix(content).unwrap().contains(foreign_ending));
+        bench.run(APPLY).ok().prints("already");
+    }
+}
+
+#[test]
+fn a_syntax_error_names_its_line_and_quotes_no_key() {
+    let sim = Sim::llama().start();
+    let bench = Bench::new(&sim);
+    bench.write(FILE, "- id: a\n  config:\n    apiKey: private\n   bad: 1\n");
+    let output = bench.run(APPLY).fails().says("line 4");
+    assert!(!output.stderr.contains("private"), "{output}");
+}
+
+#[test]
 fn a_second_model_joins_the_first_and_a_new_window_replaces_the_old() {
     let sim = Sim::ollama().window(4096).another_model("other:8b").start();
     let bench = Bench::new(&sim);

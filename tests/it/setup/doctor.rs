@@ -75,6 +75,8 @@ fn each_fault_in_dshs_files_is_named() {
         (own, ours.replace("\"off\"", "false"), "fail", "`false` where it means"),
         (own, ours.replace("Authorization", "Other"), "warn", "names no API key"),
         (own, "# nothing\n".into(), "fail", "has no list"),
+        (own, "\u{feff}# nothing\r\n".into(), "fail", "has no list"),
+        ("cordis.patch.yml", "- {id: llm-pi-ai, disabled: true}".into(), "fail", "is disabled"),
         (own, format!("[]\n{ours}"), "fail", "not valid YAML"),
         (own, twice.into(), "fail", "inserted twice"),
         (own, hook.into(), "fail", "which this DSH lacks"),

@@ -35,6 +35,9 @@ async fn the_proxy_runs_for_as_long_as_any_dsh_window_does() {
 
     let first = open_window(&desk);
     assert!(ask(&desk).await.contains("from the backend"));
+    let client = reqwest::Client::builder().no_proxy().build().unwrap();
+    let panel = client.get(format!("http://{}/", desk.proxy)).send().await.unwrap();
+    assert_eq!(panel.headers()["content-type"], "text/html; charset=utf-8");
     let (second, third) = (open_window(&desk), open_window(&desk));
     second.finish().ok();
     assert!(ask(&desk).await.contains("from the backend"));

@@ -11,7 +11,8 @@ const diffs = ({ changes, notes }) => [
   ...notes.map((text) => el('p', 'notice warn', text)),
   changes.length === 0 && el('p', {}, t('No file needs a change.', '没有需要修改的文件。')),
   ...changes.map(({ path, diff }) => {
-    const lines = diff.split('\n').map((line) => el(line.startsWith('+') ? 'ins' : 'del', {}, line));
+    const changed = diff.split('\n').filter((line) => /^[+-]/.test(line));
+    const lines = changed.map((line) => el(line.startsWith('+') ? 'ins' : 'del', {}, line));
     return el('div', {}, note(path), el('pre', 'diff', ...lines));
   }),
 ];
