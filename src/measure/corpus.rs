@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use include_dir::{Dir, include_dir};
-use indexmap::IndexSet;
+use indexmap::IndexMap;
 use rand::Rng;
 use rand::seq::SliceRandom;
 use serde::de::DeserializeOwned;
@@ -85,12 +85,19 @@ impl Log {
         ["web", "windows", "chinese", "cluster", "build"].map(read).into()
     }
 
-    /// Repeated lines count once, since the engine sends each distinct line once.
+    /// Repeated lines count once, since the engine sends each distinct line once. Labels are typed by hand, so
+    /// `Disk.` is `disk`.
     fn of(rows: impl IntoIterator<Item = (String, String)>) -> Self {
-        let (mut labels, mut seen) = (IndexSet::new(), HashSet::new());
+        let (mut labels, mut seen) = (IndexMap::new(), HashSet::new());
+        let mut index_of = |label: String| {
+            let entry = labels.entry(label.trim_end_matches(['.', '。']).to_lowercase());
+            let index = entry.index();
+            entry.or_insert(label);
+            index
+        };
         let distinct = rows.into_iter().filter(|(_, line)| seen.insert(line.clone()));
-        let lines = distinct.map(|(label, line)| (line, labels.insert_full(label).0)).collect();
-        Self { labels: labels.into_iter().collect(), lines }
+        let lines = distinct.map(|(label, line)| (line, index_of(label))).collect();
+        Self { labels: labels.into_values().collect(), lines }
     }
 
     /// A user's CSV or JSON Lines.

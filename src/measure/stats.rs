@@ -6,7 +6,7 @@ pub use crate::store::calibration::{Estimate, Percentiles};
 
 pub const Z: f64 = 1.959_964;
 /// What is assumed of trials in one cluster, and how many clusters that assumption is worth.
-pub const PRIOR_CORRELATION: f64 = 0.05;
+pub const PRIOR_CORRELATION: f64 = 0.1;
 pub const PRIOR_WEIGHT: f64 = 3.0;
 
 /// Student's quantile for a two-sided 95% interval.

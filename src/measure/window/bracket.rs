@@ -44,6 +44,11 @@ fn roundest(low: u32, high: u32) -> Option<u32> {
     ROUND.iter().map(|step| high / step * step).find(|&size| size >= low.max(1))
 }
 
+/// The same, if it is as round as the windows that people set.
+fn usual(low: u32, high: u32) -> Option<u32> {
+    roundest(low, high).filter(|size| size % 500 == 0 || size % 256 == 0)
+}
+
 impl Bracket {
     pub fn new(counts: bool) -> Self {
         Self { counts, read: 0, lost: u32::MAX, taken: 0, kept: 0 }
@@ -79,8 +84,10 @@ impl Bracket {
         }
         // A gap with no round number in it is narrower than a probe is exact.
         let Some(guess) = roundest(self.read, self.lost - 1) else { return Step::Found(self.taken) };
-        if let found @ Step::Found(_) = self.test(guess) {
-            return found;
+        if let Step::Found(_) = self.test(guess) {
+            // Away from the usual sizes there is nothing to round up to, so the most that was read stands.
+            let size = usual(guess, guess).or(usual(self.taken, self.taken + 2 * MARGIN));
+            return Step::Found(size.unwrap_or(self.taken));
         }
         // Without counts a probe that is cut may have cost as much as one that is read, so sizes go up by steps.
         let mut ceiling = if self.counts { self.lost } else { self.lost.min(2 * self.read.max(1024) + 1) };
@@ -95,8 +102,7 @@ impl Bracket {
     /// A server that cuts inside a message keeps the window or half of it, give or take a few tokens.
     fn suggested_by_the_cut(&self) -> Option<u32> {
         let kept = Some(self.kept).filter(|&kept| kept >= TELLING)?;
-        let round = |low, high| roundest(low, high).filter(|size| size % 500 == 0 || size % 256 == 0);
-        let guesses = [round(kept, kept + 4), round(2 * kept - 8, 2 * kept), Some(kept), Some(2 * kept - 4)];
+        let guesses = [usual(kept, kept + 4), usual(2 * kept - 8, 2 * kept), Some(kept), Some(2 * kept - 4)];
         guesses.into_iter().flatten().find(|guess| (self.taken..self.lost).contains(guess))
     }
 

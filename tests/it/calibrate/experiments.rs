@@ -77,7 +77,7 @@ fn a_table_is_scored_by_its_examples_and_counts_on_a_users_corpus() {
     let table = "disk | 3 | no space left on device | 1\nslow | 1 | upstream timed out | 3\nTOTAL=4";
     let sim = Sim::vllm().always(Answer::text(table)).start();
     let bench = Bench::new(&sim);
-    let csv = "\u{feff}标签;日志\r\ndisk;no space left on device\r\ndisk;磁盘已满\r\nslow;upstream timed out\r\nslow;\"deadline; exceeded\"\r\n";
+    let csv = "\u{feff}标签;日志\r\ndisk;no space left on device\r\nDisk.;磁盘已满\r\nslow;upstream timed out\r\nslow;\"deadline; exceeded\"\r\n";
     bench.write("mine.csv", csv);
     let point = &bench.json(["recall", MODEL, "--corpus", "mine.csv", "--strategy", "table"])["points"][0];
     assert_eq!(json!([point["lines"], point["recall"]["value"], point["countError"]]), json!([4, 0.75, 0.5]));

@@ -37,6 +37,8 @@ fn a_window_that_nobody_tells_is_searched_for() {
             assert_eq!(facts(Sim::openai().window(window).overflow(overflow)), json!([window, "silent"]));
         }
     }
+    let odd = facts(Sim::openai().window(1850).overflow(Overflow::CutToWindow));
+    assert!((1790..=1850).contains(&odd[0].as_u64().unwrap()), "{odd}");
     assert_eq!(facts(Sim::openai().without_usage().overflow(Overflow::CutToWindow)), json!([4096, "silent"]));
 }
 
