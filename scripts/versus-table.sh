@@ -3,7 +3,7 @@
 #
 #   versus-table.sh [ENDPOINT MODEL]    without arguments, starts Ollama with SmolLM2 1.7B
 #
-# The two sides get LIMIT seconds together (280). VERSUS_TABLE names the example, if it is built already.
+# The two sides get LIMIT seconds together (480). VERSUS_TABLE names the example, if it is built already.
 set -euo pipefail
 scripts=$(cd "$(dirname "$0")" && pwd)
 # shellcheck source=scripts/common.sh
@@ -25,7 +25,7 @@ if [[ -z $endpoint ]]; then
   endpoint=http://127.0.0.1:$port
 fi
 
-results=$("$VERSUS_TABLE" "$endpoint" "$model" "${LIMIT:-280}")
+results=$("$VERSUS_TABLE" "$endpoint" "$model" "${LIMIT:-480}")
 mkdir -p reports
 tee reports/delegation-vs-table.md <<REPORT
 # Classification against the \`table\` strategy

@@ -80,7 +80,7 @@ async fn every_field_of_the_form_is_saved_and_read_back_as_text() {
             "number" if field["step"] == "any" => json!([0.5]),
             "number" => field["range"].clone(),
             "list" => json!([["tool:goal"], []]),
-            "pairs" => json!([{"a b": awkward}]),
+            "pairs" => json!([{"commit-message": awkward}]),
             "blocks" => json!([[{"from": awkward, "to": "end"}]]),
             _ => json!([awkward]),
         };
