@@ -70,18 +70,25 @@ pub fn speed(report: &SpeedReport) -> String {
         text +=
             &format!("No rate for {} tokens, {} at once: {why}.\n", point.asked_tokens, point.concurrency);
     }
-    let step = |step: FirstStep| match step.fits {
-        true => format!("about {} s for {} tokens", number(step.seconds), step.tokens),
-        false => format!("about {} tokens, which don't fit the window", step.tokens),
-    };
-    if let Some((whole, trimmed)) = report.first_step.zip(report.first_step_trimmed) {
-        text += &format!("DSH's first step: {}. Trimmed: {}.\n", step(whole), step(trimmed));
-    }
+    text.extend(first_step(report).map(|sentence| sentence + ".\n"));
     text + &format!(
         "Requests at once worth using: {}.\nSpent {}.",
         or_not_measured(report.best_concurrency),
         spent(&report.usage)
     )
+}
+
+pub fn first_step(report: &SpeedReport) -> Option<String> {
+    let step = |step: FirstStep| match (step.fits, number(step.seconds)) {
+        (false, _) => "doesn't fit the window".into(),
+        (true, seconds) if step.is_lower_bound => format!("takes at least {seconds} s"),
+        (true, seconds) => format!("takes about {seconds} s"),
+    };
+    Some(format!(
+        "DSH's first step {}; trimmed, it {}",
+        step(report.first_step?),
+        step(report.first_step_trimmed?)
+    ))
 }
 
 pub fn recall(report: &RecallReport) -> String {

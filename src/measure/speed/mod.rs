@@ -1,5 +1,6 @@
 //! Prefill, decode and time to first token, over prompt lengths and concurrency.
 
+mod first_step;
 mod sample;
 
 use std::time::Instant;
@@ -14,6 +15,7 @@ use super::stats::{self, Estimate, Percentiles};
 use crate::backend::Error;
 use crate::engine::llm::{Pace, Usage};
 use crate::store::calibration::SpeedFacts;
+pub use first_step::FirstStep;
 use sample::{Sample, milliseconds, nonce, per_second};
 
 const FEWEST_ROUNDS: usize = 3;
@@ -21,9 +23,6 @@ const FEWEST_ROUNDS: usize = 3;
 const CUT_BELOW: f64 = 0.85;
 /// More requests at once must bring this much more throughput to be worth their memory.
 const WORTHWHILE_GAIN: f64 = 1.15;
-/// The sizes of DSH's first request, as it is and under the `light` preset, and its bytes per English token.
-const FIRST_STEP_BYTES: [f64; 2] = [32_400.0, 7_000.0];
-const JSON_DENSITY: f64 = 0.87;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Plan {
@@ -53,15 +52,6 @@ pub struct Point {
     pub cached_ttft_ms: Option<Percentiles>,
     /// Why this point has no rates.
     pub refused: Option<String>,
-}
-
-/// An estimate from the measured prefill rate.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct FirstStep {
-    pub tokens: u32,
-    pub seconds: f64,
-    pub fits: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -153,7 +143,7 @@ pub async fn quick(lab: &Lab<'_>, depth: f64) -> Result<Option<SpeedFacts>> {
 pub async fn measure(lab: &Lab<'_>, plan: &Plan) -> Result<SpeedReport> {
     let bare = warm_up(lab).await?;
     let mut report = sweep(lab, plan, &bare).await?;
-    let [whole, trimmed] = FIRST_STEP_BYTES.map(|bytes| first_step(lab, &report.points, bytes));
+    let [whole, trimmed] = first_step::BYTES.map(|bytes| FirstStep::of(bytes, &report.points, &lab.llm));
     (report.first_step, report.first_step_trimmed) = (whole, trimmed);
     report.best_concurrency = best_concurrency(&report.points);
     report.gpu_share = lab.llm.backend.model(&lab.llm.facts.id).await.ok().and_then(|model| model.gpu_share);
@@ -273,18 +263,6 @@ impl Series {
             refused: self.refused.clone(),
         }
     }
-}
-
-/// Prefill slows with depth, so this uses the point nearest in length.
-fn first_step(lab: &Lab<'_>, points: &[Point], bytes: f64) -> Option<FirstStep> {
-    let tokens = (bytes / (lab.llm.tokens.0.english * JSON_DENSITY)) as u32;
-    let alone = points.iter().filter(|point| point.concurrency == 1 && point.prefill_tok_per_sec.is_some());
-    let rate = alone.min_by_key(|point| point.prompt_tokens.abs_diff(tokens))?.prefill_tok_per_sec?.value;
-    Some(FirstStep {
-        tokens,
-        seconds: stats::rounded(f64::from(tokens) / rate),
-        fits: tokens < lab.llm.window,
-    })
 }
 
 /// The last level that was clearly faster than the best below it, at the longest prompt that has several.

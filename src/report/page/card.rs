@@ -2,7 +2,6 @@
 
 use crate::engine::guard::secrets::mask;
 use crate::measure::compare::Subject;
-use crate::measure::speed::FirstStep;
 use crate::measure::tools::Case;
 use crate::report::calibration;
 use crate::report::terminal::number;
@@ -70,14 +69,7 @@ fn reasons(subject: &Subject) -> Vec<String> {
     {
         reasons.push(format!("without the proxy, the server cuts prompts over {size} tokens in silence"));
     }
-    let step = |step: FirstStep| match step.fits {
-        true => format!("takes about {} s", number(step.seconds)),
-        false => "doesn't fit the window".into(),
-    };
-    if let Some((whole, trimmed)) = subject.speed().and_then(|(r, _)| r.first_step.zip(r.first_step_trimmed))
-    {
-        reasons.push(format!("DSH's first step {}; trimmed, it {}", step(whole), step(trimmed)));
-    }
+    reasons.extend(subject.speed().and_then(|(speed, _)| crate::report::experiments::first_step(speed)));
     let best = subject.tools().find_map(|result| result.comparison.as_ref()?.best_preset);
     reasons
         .extend(best.map(|preset| format!("it calls tools best with the trimming preset {}", preset.name())));
