@@ -13,7 +13,7 @@ export DSH_BENCH_HOME=$work/home
 
 printf '{"hook_event_name":"PostToolUse","tool_name":"read","tool_input":{},"tool_response":"%050000d"}' 0 >"$work/read.json"
 hyperfine --shell none --warmup 5 --runs 100 --style none --export-markdown "$work/times.md" \
-  -n "--help" "$binary --help" -n trim "$binary trim $request" -n listing "$binary --endpoint $endpoint" \
+  -n help "$binary --help" -n trim "$binary trim $request" -n listing "$binary --endpoint $endpoint" \
   -n "true, as a baseline" true 2>/dev/null
 cat "$work/times.md"
 hyperfine --warmup 5 --runs 100 --style none --export-markdown "$work/times.md" -n hook "$binary hook <$work/read.json" 2>/dev/null
