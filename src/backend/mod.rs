@@ -135,7 +135,12 @@ impl Backend {
             (self.http.access.chat_path(), wire::openai(request, self.kind))
         };
         let decoder = Decoder::new(native).hiding(self.http.secrets.clone());
-        ChatStream::start(&self.http, path, body, decoder, request).await
+        let mut post = self.http.posting(path, body);
+        if self.kind == Kind::Llamacpp {
+            // It hangs up after a stream without saying so, which would break the next request on that connection.
+            post = post.header(reqwest::header::CONNECTION, "close");
+        }
+        ChatStream::start(&self.http, post, decoder, request).await
     }
 
     /// A whole reply with something in it.

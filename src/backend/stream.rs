@@ -21,13 +21,12 @@ pub struct ChatStream {
 impl ChatStream {
     pub(super) async fn start(
         http: &Http,
-        path: &str,
-        body: Vec<u8>,
+        post: reqwest::RequestBuilder,
         decoder: Decoder,
         request: &ChatRequest,
     ) -> Result<Self> {
         let (started, patience) = (Instant::now(), request.patience);
-        let sending = http.send(http.posting(path, body), &request.model);
+        let sending = http.send(post, &request.model);
         let response = timeout_at(started + patience.first_token, sending)
             .await
             .map_err(|_| stalled(patience.first_token))??;
