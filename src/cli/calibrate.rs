@@ -5,7 +5,8 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use super::Context;
-use super::experiment::{Flags, on_interrupt};
+use super::experiment::Flags;
+use super::interrupt::on_interrupt;
 use crate::engine::session::Choice;
 use crate::measure::calibration::{Options, calibrate};
 use crate::report::{self, terminal::Progress};
@@ -37,7 +38,7 @@ pub async fn run(Args { flags, provider, strategy }: Args, context: &Context) ->
         seed: flags.seed,
         provider,
         table: strategy == "table",
-        stop: on_interrupt(),
+        stop: on_interrupt()?,
     };
     let progress = Progress::start();
     let result =

@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use serde::Serialize;
 use serde_json::Value;
-use tokio_util::sync::CancellationToken;
 
 use super::Context;
+use super::interrupt::on_interrupt;
 use crate::engine::llm::Budget;
 use crate::engine::session::Session;
 use crate::engine::tokens::Estimator;
@@ -47,21 +47,6 @@ pub fn ascending<T: Ord>(values: impl IntoIterator<Item = T>) -> Vec<T> {
     values.into_iter().collect::<std::collections::BTreeSet<_>>().into_iter().collect()
 }
 
-/// Cancelled by the first Ctrl-C. The second one ends the process.
-pub fn on_interrupt() -> CancellationToken {
-    let stop = CancellationToken::new();
-    let cancel = stop.clone();
-    tokio::spawn(async move {
-        while tokio::signal::ctrl_c().await.is_ok() {
-            if cancel.is_cancelled() {
-                std::process::exit(1);
-            }
-            cancel.cancel();
-        }
-    });
-    stop
-}
-
 /// An experiment that saves its samples as it goes.
 pub struct Experiment {
     pub session: Session,
@@ -87,7 +72,7 @@ impl Experiment {
             context.note(format!("Resuming an unfinished run with its {} samples.", run.resumed()));
         }
         session.llm = session.llm.within(Budget::of_time(flags.budget.saturating_sub(started.elapsed())));
-        session.llm.stop = on_interrupt();
+        session.llm.stop = on_interrupt()?;
         Ok(Self { session, run, seed: flags.seed })
     }
 

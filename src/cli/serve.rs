@@ -8,6 +8,7 @@ use serde_json::json;
 use tokio::net::TcpListener;
 
 use super::Context;
+use super::interrupt::on_interrupt;
 use crate::engine::session::Choice;
 use crate::serve::panel;
 use crate::serve::proxy::{Options, Proxy};
@@ -50,6 +51,7 @@ pub async fn run(args: Args, context: &Context) -> Result<ExitCode> {
             "stop what uses that port, or choose one with `--listen`",
         )
     })?;
+    let stop = on_interrupt()?;
     let url = format!("http://{}/v1", listener.local_addr()?);
     let preset = settings.trimmer.config().preset;
     context.note(format!("Listening on {url} with preset {}. Ctrl-C stops it.", preset.name()));
@@ -60,12 +62,9 @@ pub async fn run(args: Args, context: &Context) -> Result<ExitCode> {
     if context.json {
         context.write(format!("{}\n", json!({"url": url, "preset": preset})))?;
     }
-    let stop = async {
-        tokio::signal::ctrl_c().await.ok();
-    };
     let warming = proxy.clone();
     tokio::spawn(async move { warming.warm_up().await });
-    panel::serve(proxy, listener, stop).await?;
+    panel::serve(proxy, listener, stop.cancelled()).await?;
     Ok(ExitCode::SUCCESS)
 }
 

@@ -60,22 +60,25 @@ fn a_load_that_never_ends_ends_with_the_budget() {
 
 #[cfg(unix)]
 #[test]
-fn ctrl_c_keeps_what_was_measured_but_never_over_a_fuller_profile() {
+fn a_stopped_run_keeps_what_was_measured_but_never_over_a_fuller_profile() {
+    use nix::sys::signal::Signal::{SIGINT, SIGTERM};
+
     let hang = || Answer::endless().delay(Duration::from_secs(60));
     let sim = failing_halfway(Sim::ollama(), hang()).start();
     let bench = Bench::new(&sim);
-    let interrupted = || {
+    let interrupted = |signal| {
         let (before, running) = (sim.chats().len(), bench.spawn([MODEL]));
         wait_until("a classification", || sim.chats()[before..].iter().any(|chat| chat.schema.is_some()));
-        running.interrupt().fails()
+        running.signal(signal);
+        running.finish().fails()
     };
-    interrupted().prints("Saved in calibration.json");
+    interrupted(SIGTERM).prints("Saved in calibration.json");
     assert_eq!(stored(&bench)["profiles"]["local-ollama::sim:1b"]["evidence"]["window"]["inForce"], 4096);
 
     sim.reconfigure(|sim| sim.respond(mind::perfect()));
     bench.json([MODEL]);
     let whole = stored(&bench);
     sim.reconfigure(|sim| failing_halfway(sim, hang()));
-    interrupted().prints("Not saved");
+    interrupted(SIGINT).prints("Not saved");
     assert_eq!(stored(&bench), whole);
 }
