@@ -13,6 +13,7 @@ mod interrupt;
 mod launch;
 mod list;
 mod mcp;
+mod parse;
 mod patterns;
 mod recall;
 mod report;
@@ -32,13 +33,12 @@ mod window;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::error::ErrorKind;
-use clap::parser::ValueSource;
-use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{Parser, Subcommand};
 
 use crate::backend::Error;
 use crate::store::Hinted;
-pub use context::Context;
+use context::Context;
+use parse::{parse, similar_command};
 
 const USAGE: &str = "dsh-bench                    list the servers and their models
        dsh-bench MODEL [OPTIONS]    calibrate a model and print its route
@@ -160,44 +160,4 @@ async fn run(cli: Cli) -> Result<ExitCode> {
             }
         }
     }
-}
-
-/// Any first word may be a model, so clap can't tell a mistyped command by itself.
-fn parse() -> Cli {
-    let refuse =
-        |message: String| -> ! { Cli::command().error(ErrorKind::InvalidSubcommand, message).exit() };
-    let matches = Cli::command().try_get_matches().unwrap_or_else(|error| {
-        let first = std::env::args_os().nth(1).and_then(|word| word.into_string().ok()).unwrap_or_default();
-        match similar_command(&first).filter(|_| error.kind() == ErrorKind::UnknownArgument) {
-            Some(command) => refuse(format!("there is no command `{first}`; did you mean `{command}`?")),
-            None => error.exit(),
-        }
-    });
-    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-    let model = cli.calibrate.flags.model.as_deref();
-    if let Some(first) = model.filter(|_| !cli.stray.is_empty() || cli.command.is_some()) {
-        let next = similar_command(first)
-            .map_or("a command comes first, and its model after it".into(), |command| {
-                format!("did you mean `{command}`?")
-            });
-        refuse(format!("there is no command `{first}`; {next}"));
-    }
-    let is_typed = |flag: &&str| matches.value_source(flag) == Some(ValueSource::CommandLine);
-    if let Some(flag) = ["budget", "seed", "context", "provider", "strategy"]
-        .into_iter()
-        .find(is_typed)
-        .filter(|_| model.is_none())
-    {
-        refuse(format!("`--{flag}` goes with a model, or after a command"));
-    }
-    cli
-}
-
-fn similar_command(word: &str) -> Option<String> {
-    let commands = Cli::command();
-    let distances = commands
-        .get_subcommands()
-        .map(|command| (strsim::damerau_levenshtein(word, command.get_name()), command.get_name()));
-    let (distance, name) = distances.min()?;
-    (1..=1 + name.len() / 6).contains(&distance).then(|| name.into())
 }

@@ -98,11 +98,6 @@ fn every_command_in_the_manual_runs() {
         manual.flat_map(|(path, page)| commands(&page).into_iter().map(move |words| (path.clone(), words)))
     {
         count += 1;
-        let home = bench.user_home().display().to_string();
-        words
-            .iter_mut()
-            .filter(|word| word.starts_with("~/"))
-            .for_each(|word| word.replace_range(..1, &home));
         match words.first().map(String::as_str) {
             // These would start servers on their usual ports. Their own tests and the live ones run them in full.
             Some("launch" | "setup") => words.push("--dry-run".into()),

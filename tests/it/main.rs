@@ -2,6 +2,7 @@
 
 mod backends;
 mod calibrate;
+mod command_line;
 mod delegate;
 mod docs;
 mod faults;
