@@ -47,7 +47,10 @@ impl Patch {
 impl Error {
     pub fn in_file(self, path: &Path) -> anyhow::Error {
         let hint = match self {
-            Self::Syntax(_) => "correct that line; rows can't follow a `[]`",
+            Self::Syntax(_) => {
+                r"correct that line; rows can't follow a `[]`, and a Windows path goes in single quotes: 'C:\models'"
+            }
+            Self::NotARow(_) => "correct or remove that line; a key ends in an ASCII colon and a space",
             Self::NotAList => "check that it is a cordis.patch.yml",
             Self::Foreign(_) => "choose another name with `--provider NAME`, or replace it with `--force`",
             Self::Uneditable => {

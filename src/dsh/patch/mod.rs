@@ -22,15 +22,15 @@ pub const DEFAULT_MODEL_ROW: &str = "agent-default-model";
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("it is not valid YAML, so DSH cannot start with it either: {0}")]
+    #[error("it is not valid YAML: {0}")]
     Syntax(String),
     #[error("it is not a YAML list of rows such as `- id: llm-pi-ai`")]
     NotAList,
+    #[error("line {0} is not a row such as `- id: llm-pi-ai`, so DSH cannot start")]
+    NotARow(usize),
     #[error("it has a provider `{0}` that dsh-bench did not write, or that was edited since")]
     Foreign(String),
-    #[error(
-        "the place to edit is `null`, an alias or an expression, is shared through an anchor, or ends in a `|+` text"
-    )]
+    #[error("the place to edit is an alias, an expression or a text, or is shared through an anchor")]
     Uneditable,
 }
 
@@ -73,10 +73,10 @@ impl Patch {
             text += &format!("{open_line}[]{newline}");
         }
         let rows = yaml::parse(&text).map_err(Error::Syntax)?;
-        if !rows.is_array() {
-            return Err(Error::NotAList);
-        }
-        Ok(Self { root: Node::parse(&text)?, rows, text })
+        let not_a_row = rows.as_array().ok_or(Error::NotAList)?.iter().position(|row| !row.is_object());
+        let patch = Self { root: Node::parse(&text)?, rows, text };
+        not_a_row.map_or(Ok(()), |index| Err(Error::NotARow(patch.line_of(&[index]))))?;
+        Ok(patch)
     }
 
     pub fn text(&self) -> &str {
@@ -169,7 +169,7 @@ impl Patch {
                 || self.root.at(place).key.as_deref() == Some("providers")
         };
         let edited = self.marked(by).into_iter().filter(|place| !holds_providers(place));
-        Ok(edited.map(|place| self.text[..self.root.at(&place).start].matches('\n').count() + 1).collect())
+        Ok(edited.map(|place| self.line_of(&place)).collect())
     }
 
     /// Takes out the entries with these [`checksums`], from a text that has lost its comments.
@@ -190,6 +190,10 @@ impl Patch {
 
     fn value(&self, place: &[usize]) -> &Value {
         self.rows.pointer(&self.root.pointer(place)).unwrap_or(&Value::Null)
+    }
+
+    fn line_of(&self, place: &[usize]) -> usize {
+        self.text[..self.root.at(place).start].matches('\n').count() + 1
     }
 
     fn children(&self, parent: Place) -> impl Iterator<Item = Place> {
@@ -245,6 +249,9 @@ impl Patch {
     }
 
     fn append(&mut self, place: &[usize], key: Option<&str>, value: &Value, by: Author) -> Result<(), Error> {
+        if key.is_some() && canonical(self.value(place)).is_null() {
+            self.accept(&splice::open(&self.text, &self.root, place), &self.rows.clone())?;
+        }
         let mut intended = self.rows.clone();
         match (intended.pointer_mut(&self.root.pointer(place)), key) {
             (Some(Value::Array(rows)), None) => rows.push(value.clone()),
@@ -300,17 +307,20 @@ fn with_other_models(earlier: &Value, body: &Value) -> Option<Value> {
 
 /// Whether a patch file is empty or all comments, which stops DSH from starting.
 pub fn lacks_list(text: &str) -> bool {
-    trimmed_lines(text).all(|line| line.is_empty() || line.starts_with('#') || line == "---")
+    trimmed_lines(text)
+        .map(|line| line.trim_start_matches("---").trim_start())
+        .all(|line| line.is_empty() || line.starts_with('#'))
 }
 
 fn trimmed_lines(text: &str) -> impl Iterator<Item = &str> {
     text.trim_start_matches(file::BOM).split(['\r', '\n']).map(str::trim)
 }
 
-/// `key:` and `key: {}` count as the same: a block mapping that loses its last entry becomes the first.
+/// `key:`, `key: {}` and `key: []` count as the same: a block mapping that loses its last entry becomes the first.
 fn canonical(value: &Value) -> Value {
     match value {
         Value::Object(map) if map.is_empty() => Value::Null,
+        Value::Array(items) if items.is_empty() => Value::Null,
         Value::Object(map) => map.iter().map(|(key, value)| (key.clone(), canonical(value))).collect(),
         Value::Array(items) => items.iter().map(canonical).collect(),
         scalar => scalar.clone(),

@@ -1,12 +1,31 @@
 //! Add and remove one entry by splicing text, so that every other byte stays.
 //!
 //! What is added begins with a line break and a comment line, its mark. Removing an entry from that line
-//! break on therefore restores the text exactly.
+//! break on therefore restores the text exactly. The `yaml-edit` crate would not: it can move a closing brace or
+//! add a last line break, and has no call that writes a comment.
 
 use serde_json::Value;
 
 use super::tree::{Form, Node};
 use crate::dsh::yaml;
+
+/// Turns a value that stands for "nothing" into a comment, until the entries in its place are gone again.
+const SET_ASIDE: &str = "# before dsh-bench: ";
+
+/// Makes the `null`, `~`, `[]` or `{}` under a key into a mapping that can be appended to.
+pub fn open(text: &str, root: &Node, place: &[usize]) -> String {
+    let (parent, node) = (root.at(&place[..place.len() - 1]), root.at(place));
+    let (head, value, tail) =
+        (&text[..node.value_start], &text[node.value_start..node.end], &text[node.end..]);
+    match (parent.form, node.form) {
+        (Form::Flow, Form::Empty) => [head, ": {}", tail.trim_start_matches([' ', ':'])].concat(),
+        (Form::Flow, _) if !value.starts_with('{') => [head, "{}", tail].concat(),
+        (Form::Block, Form::Leaf | Form::Flow) if !value.contains('\n') => {
+            [head, SET_ASIDE, value, tail].concat()
+        }
+        _ => text.to_owned(),
+    }
+}
 
 /// Appends to the collection at `place`: with a `key` to a mapping, without to the root list.
 /// `None` if there is no collection to append to.
@@ -50,7 +69,7 @@ pub fn append(
         Form::Empty | Form::Block => {
             let column = match parent.children.first() {
                 None => before(text, parent.start).len() + 2,
-                Some(first) if key.is_some() => before(text, first.start).len(),
+                Some(first) if key.is_some() => indentation(line(text, first.start)),
                 Some(first) => dash_column(text, first.start)?,
             };
             (past_comments(text, line_end(text, parent.end), column), indented(&block(), column))
@@ -78,6 +97,8 @@ pub fn remove(text: &str, root: &Node, place: &[usize], marked: bool) -> String 
         [&text[..line_start(text, first_line)], "[]", rest].concat()
     } else if line_start(text, first_line) == 0 {
         rest.split_once('\n').map_or("", |(_, rest)| rest).to_owned()
+    } else if parent.children.len() == 1 && parent.start < from {
+        [&text[..parent.start], &text[parent.start..from].replacen(SET_ASIDE, "", 1), rest].concat()
     } else {
         [&text[..from], rest].concat()
     }
@@ -122,7 +143,8 @@ fn dash_column(text: &str, item: usize) -> Option<usize> {
 fn past_comments(text: &str, mut end: usize, column: usize) -> usize {
     while let Some(newline) = text[end..].find('\n') {
         let next = line(text, end + newline + 1);
-        if !next.trim_start().starts_with('#') || indentation(next) < column {
+        let comment = next.trim_start();
+        if !comment.starts_with('#') || indentation(next) < column && !comment.starts_with(SET_ASIDE) {
             break;
         }
         end += newline + 1 + next.len();

@@ -37,7 +37,9 @@ fn keeps_every_line(original: &str, edited: &str) -> bool {
     original.lines().filter(|line| *line != "[]").all(|wanted| lines.any(|line| line == wanted))
 }
 
-const ROWS: [&str; 12] = [
+const ROWS: [&str; 14] = [
+    "- id: kept\n  config:\n    text: |+\n      你好\n      \u{3000}\n\n\n",
+    "- id: llm-pi-ai\n  config:\n    providers:\n      &name c:\n        note: >+\n          x\n\n",
     "# 我的配置\n",
     "\n",
     "- {id: tool-web, disabled: true} # 不要\n",
@@ -102,6 +104,7 @@ fn flow_lists_stay_flow_lists() {
         "[\r\n  {\"id\": \"a\"} # last\r\n]",
         "[{id: llm-pi-ai, config: {providers: {mine: {api: x}}}}]\n",
         "- id: llm-pi-ai\n  config: {providers: {}}\n",
+        "- id: llm-pi-ai\n  config:\n    providers: {\n    }\n",
         "- {id: llm-pi-ai, config: {}}\n",
         "---\n- id: llm-pi-ai\n  config:\n...\n",
     ] {
@@ -110,11 +113,36 @@ fn flow_lists_stay_flow_lists() {
 }
 
 #[test]
+fn a_value_that_stands_for_nothing_gives_way_and_comes_back() {
+    for nothing in [" null", " ~ # none yet", " {}", " []", "\n      Null", "\n     {}"] {
+        for key in ["config:", "config:\n    providers:"] {
+            let added = round_trip(&format!("- id: llm-pi-ai\n  {key}{nothing}\n- id: next\n"));
+            assert!(
+                added.contains("\n      local:\n") && added.matches(PROVIDERS_ROW).count() == 1,
+                "{added}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_null_in_braces_becomes_an_empty_mapping() {
+    for nothing in [": null", ": ", ":", ": []", " : ~"] {
+        let mut patch =
+            Patch::parse(&format!("[{{id: llm-pi-ai, config: {{\"providers\"{nothing}}}}}]")).unwrap();
+        add_all(&mut patch).unwrap();
+        assert_eq!(patch.provider("local"), Some(&body(32768)));
+        patch.remove_added(Author::Setup).unwrap();
+        assert_eq!(patch.config(PROVIDERS_ROW), Some(&json!({"providers": {}})));
+    }
+}
+
+#[test]
 fn a_file_without_a_list_is_left_with_one() {
-    let mut patch = Patch::parse("# only this").unwrap();
+    let mut patch = Patch::parse("--- # only this").unwrap();
     add_all(&mut patch).unwrap();
     patch.remove_added(Author::Setup).unwrap();
-    assert_eq!(patch.text(), "# only this\n[]\n");
+    assert_eq!(patch.text(), "--- # only this\n[]\n");
 }
 
 #[test]
@@ -152,4 +180,5 @@ fn files_that_dsh_refuses_are_refused() {
     assert!(matches!(Patch::parse("[]\n- id: a\n"), Err(Error::Syntax(_))));
     assert!(matches!(Patch::parse(&"[".repeat(100_000)), Err(Error::Syntax(_))));
     assert!(matches!(Patch::parse("id: a\n"), Err(Error::NotAList)));
+    assert!(matches!(Patch::parse("- id: a\n- id：b\n"), Err(Error::NotARow(2))));
 }

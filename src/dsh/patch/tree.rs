@@ -24,6 +24,8 @@ pub struct Node {
     pub key: Option<String>,
     /// Of the key, if there is one.
     pub start: usize,
+    /// Where the value begins. If nothing is written, where the key ends.
+    pub value_start: usize,
     pub end: usize,
     pub form: Form,
     pub children: Vec<Node>,
@@ -48,7 +50,7 @@ impl Node {
     ) -> Self {
         let range = span.byte_range().unwrap_or_default();
         let (start, end) = (range.start, range.end);
-        let mut node = Self { key: None, start, end, form: Form::Leaf, children: vec![] };
+        let mut node = Self { key: None, start, value_start: start, end, form: Form::Leaf, children: vec![] };
         let (style, is_map) = match event {
             Event::SequenceStart { style, .. } => (style, false),
             Event::MappingStart { style, .. } => (style, true),
@@ -57,8 +59,11 @@ impl Node {
                 if matches!(style, ScalarStyle::Plain { .. }) && unwritten {
                     node.form = Form::Empty;
                 }
-                // A block scalar's span runs into the next line.
-                node.end = text[..end].trim_end().len();
+                if matches!(style, ScalarStyle::Literal { .. } | ScalarStyle::Folded { .. }) {
+                    // Its span runs into the next line. Blank lines before that may be part of the text.
+                    let lines = text[..end].trim_end_matches(' ');
+                    node.end = lines.strip_suffix("\r\n").or(lines.strip_suffix('\n')).map_or(end, str::len);
+                }
                 return node;
             }
             _ => return node,
@@ -72,8 +77,9 @@ impl Node {
             let mut child = Self::build(text, next, events);
             if is_map && let Some(value) = events.next() {
                 let value = Self::build(text, value, events);
-                let end = if value.form == Form::Empty { child.end } else { value.end };
-                child = Self { key, start: child.start, end, ..value };
+                let (value_start, end) =
+                    if value.form == Form::Empty { (child.end, child.end) } else { (value.start, value.end) };
+                child = Self { key, start: child.start, value_start, end, ..value };
             }
             node.children.push(child);
         }
