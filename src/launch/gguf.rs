@@ -1,7 +1,7 @@
 //! The metadata at the start of a GGUF file. No length in the file is trusted, and no tensor is read.
 
 use std::fs::File;
-use std::io::{self, BufReader, Read, Take};
+use std::io::{self, BufRead, BufReader, Read, Take};
 use std::path::Path;
 
 use serde_json::{Map, Value};
@@ -12,10 +12,13 @@ use super::memory::MIB;
 const MAX_HEADER_BYTES: u64 = 256 * MIB;
 const MAX_KEYS: u64 = 4096;
 const MAX_NESTING: u8 = 4;
-/// Longer strings and arrays (templates, vocabularies) are passed over and read as null.
+/// Longer strings and arrays, and all arrays of strings or of arrays, are passed over and read as null.
 const MAX_KEPT_LENGTH: u64 = 1024;
 /// Values kept over the whole header, which bounds its memory.
 const MAX_KEPT_VALUES: u64 = 32768;
+
+const STRING: u32 = 8;
+const ARRAY: u32 = 9;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -29,6 +32,7 @@ pub enum Error {
     Io(io::Error),
 }
 
+const UNKNOWN_TYPE: Error = Error::Damaged("a value has an unknown type");
 const CUT_SHORT: Error = Error::Damaged("it is cut short, or longer than 256 MiB");
 
 impl From<io::Error> for Error {
@@ -46,7 +50,7 @@ pub fn read(path: &Path) -> Result<Metadata, Error> {
     parse(BufReader::with_capacity(1 << 16, file), length)
 }
 
-fn parse(source: impl Read, length: u64) -> Result<Metadata, Error> {
+fn parse(source: impl BufRead, length: u64) -> Result<Metadata, Error> {
     let mut header = Header { source: source.take(length.min(MAX_HEADER_BYTES)), kept: 0 };
     if length < 4 || &header.bytes()? != b"GGUF" {
         return Err(Error::NotGguf);
@@ -61,9 +65,9 @@ fn parse(source: impl Read, length: u64) -> Result<Metadata, Error> {
     }
     (0..keys)
         .map(|_| {
-            let key = header.string(true)?.ok_or(Error::Damaged("a key is longer than 1024 bytes"))?;
+            let key = header.string()?.ok_or(Error::Damaged("a key is longer than 1024 bytes"))?;
             let kind = header.u32()?;
-            Ok((key, header.value(kind, 0, true)?))
+            Ok((key, header.value(kind)?))
         })
         .collect()
 }
@@ -73,7 +77,7 @@ struct Header<R> {
     kept: u64,
 }
 
-impl<R: Read> Header<R> {
+impl<R: BufRead> Header<R> {
     fn bytes<const N: usize>(&mut self) -> io::Result<[u8; N]> {
         let mut bytes = [0; N];
         self.source.read_exact(&mut bytes).map(|()| bytes)
@@ -92,19 +96,18 @@ impl<R: Read> Header<R> {
         Some(self.u64()?).filter(|count| *count <= self.source.limit()).ok_or(CUT_SHORT)
     }
 
-    fn string(&mut self, keep: bool) -> Result<Option<String>, Error> {
+    fn string(&mut self) -> Result<Option<String>, Error> {
         let length = self.count()?;
-        if !keep || length > MAX_KEPT_LENGTH {
-            io::copy(&mut self.source.by_ref().take(length), &mut io::sink())?;
-            return Ok(None);
+        if length > MAX_KEPT_LENGTH {
+            return self.skip_bytes(length).map(|()| None);
         }
         let mut bytes = vec![0; length as usize];
         self.source.read_exact(&mut bytes)?;
         Ok(Some(String::from_utf8_lossy(&bytes).into_owned()))
     }
 
-    fn value(&mut self, kind: u32, depth: u8, keep: bool) -> Result<Value, Error> {
-        self.kept += u64::from(keep);
+    fn value(&mut self, kind: u32) -> Result<Value, Error> {
+        self.kept += 1;
         if self.kept > MAX_KEPT_VALUES {
             return Err(Error::Damaged("it has too many values"));
         }
@@ -117,25 +120,70 @@ impl<R: Read> Header<R> {
             5 => i32::from_le_bytes(self.bytes()?).into(),
             6 => f32::from_le_bytes(self.bytes()?).into(),
             7 => (self.bytes()? != [0]).into(),
-            8 => self.string(keep)?.into(),
-            9 => self.array(depth + 1, keep)?,
+            STRING => self.string()?.into(),
+            ARRAY => self.array()?,
             10 => self.u64()?.into(),
             11 => i64::from_le_bytes(self.bytes()?).into(),
             12 => f64::from_le_bytes(self.bytes()?).into(),
-            _ => return Err(Error::Damaged("a value has an unknown type")),
+            _ => return Err(UNKNOWN_TYPE),
         })
     }
 
-    fn array(&mut self, depth: u8, keep: bool) -> Result<Value, Error> {
-        if depth > MAX_NESTING {
-            return Err(Error::Damaged("its arrays are nested more than 4 deep"));
-        }
+    fn array(&mut self) -> Result<Value, Error> {
         let (kind, count) = (self.u32()?, self.count()?);
-        if keep && count <= MAX_KEPT_LENGTH {
-            return (0..count).map(|_| self.value(kind, depth, true)).collect();
+        if count > MAX_KEPT_LENGTH || matches!(kind, STRING | ARRAY) {
+            return self.skip_items(kind, count, 1).map(|()| Value::Null);
         }
-        (0..count).try_for_each(|_| self.value(kind, depth, false).map(drop))?;
-        Ok(Value::Null)
+        (0..count).map(|_| self.value(kind)).collect()
+    }
+
+    fn skip_items(&mut self, kind: u32, count: u64, depth: u8) -> Result<(), Error> {
+        match kind {
+            0 | 1 | 7 => self.skip_bytes(count),
+            2 | 3 => self.skip_bytes(2 * count),
+            4..=6 => self.skip_bytes(4 * count),
+            10..=12 => self.skip_bytes(8 * count),
+            STRING => self.skip_strings(count),
+            ARRAY if depth == MAX_NESTING => Err(Error::Damaged("its arrays are nested more than 4 deep")),
+            ARRAY => (0..count).try_for_each(|_| {
+                let (kind, count) = (self.u32()?, self.count()?);
+                self.skip_items(kind, count, depth + 1)
+            }),
+            _ => Err(UNKNOWN_TYPE),
+        }
+    }
+
+    /// A vocabulary is nearly all of a header, so its strings are passed over in the buffer.
+    fn skip_strings(&mut self, mut count: u64) -> Result<(), Error> {
+        while count > 0 {
+            let length = self.count()?;
+            self.skip_bytes(length)?;
+            count -= 1;
+            let buffered = self.source.fill_buf()?;
+            let mut rest = buffered;
+            while count > 0
+                && let Some((length, text)) = rest.split_first_chunk()
+                && let Some(after) =
+                    usize::try_from(u64::from_le_bytes(*length)).ok().and_then(|n| text.get(n..))
+            {
+                (rest, count) = (after, count - 1);
+            }
+            let passed = buffered.len() - rest.len();
+            self.source.consume(passed);
+        }
+        Ok(())
+    }
+
+    fn skip_bytes(&mut self, mut length: u64) -> Result<(), Error> {
+        while length > 0 {
+            let step = length.min(self.source.fill_buf()?.len() as u64);
+            if step == 0 {
+                return Err(CUT_SHORT);
+            }
+            self.source.consume(step as usize);
+            length -= step;
+        }
+        Ok(())
     }
 }
 
@@ -176,7 +224,7 @@ mod tests {
     }
 
     fn parsed(bytes: &[u8]) -> Result<Value, Error> {
-        parse(bytes, bytes.len() as u64).map(Value::Object)
+        parse(BufReader::with_capacity(37, bytes), bytes.len() as u64).map(Value::Object)
     }
 
     fn metadata() -> impl Strategy<Value = Value> {
@@ -184,6 +232,7 @@ mod tests {
             any::<u64>().prop_map(Value::from),
             any::<bool>().prop_map(Value::from),
             ".{0,20}".prop_map(Value::from),
+            prop::collection::vec(any::<u64>(), 0..5).prop_map(Value::from),
             prop::collection::vec(".{0,5}", 0..5).prop_map(Value::from),
             prop::collection::vec(prop::collection::vec(any::<u64>(), 0..3), 0..3).prop_map(Value::from),
         ];
@@ -196,7 +245,10 @@ mod tests {
         #[test]
         fn reads_what_was_written_and_no_part_of_it(metadata in metadata(), cut: prop::sample::Index) {
             let bytes = file(&metadata);
-            prop_assert_eq!(parsed(&bytes).unwrap(), metadata);
+            let mut kept = metadata.clone();
+            let passed_over = |value: &&mut Value| value[0].is_string() || value[0].is_array();
+            kept.as_object_mut().unwrap().values_mut().filter(passed_over).for_each(|value| *value = Value::Null);
+            prop_assert_eq!(parsed(&bytes).unwrap(), kept);
             prop_assert!(parsed(&bytes[..cut.index(bytes.len())]).is_err());
         }
 
@@ -223,7 +275,7 @@ mod tests {
         for (bytes, cause) in [
             (endless, "cut short"),
             (file(&json!({"a": [[[[[1]]]]]})), "nested"),
-            (file(&json!({"a": vec![vec![true; 1000]; 1000]})), "too many values"),
+            (file(&(0..40).map(|key| (key.to_string(), vec![true; 1000])).collect()), "too many values"),
             (b"<!DOCTYPE html>".to_vec(), "not a GGUF"),
             (b"GGUF\x01\0\0\0".to_vec(), "version 1"),
         ] {
