@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::patch::{DEFAULT_MODEL_ROW, PROVIDERS_ROW, Patch, read_text};
 use super::yaml;
 use crate::backend::Endpoint;
-use crate::launch::with_user_folder;
+use crate::launch::shell::typed_path;
 use crate::store::hinted;
 
 /// DSH makes these by itself at their first launch.
@@ -27,7 +27,7 @@ impl Install {
     pub fn locate(given: Option<&Path>) -> Result<Self> {
         let named = std::env::var("DSH_HOME").ok().filter(|home| !home.trim().is_empty()).map(PathBuf::from);
         let home = given.map(Path::to_owned).or(named).unwrap_or_else(|| "~/.dsh".into());
-        Ok(Self { home: std::path::absolute(with_user_folder(&home))? })
+        Ok(Self { home: std::path::absolute(typed_path(&home))? })
     }
 
     pub fn home(&self) -> &Path {

@@ -3,10 +3,11 @@
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::patch::{DEFAULT_MODEL_ROW, PROVIDERS_ROW};
 use super::yaml;
 use crate::backend::{Backend, Endpoint, Kind, ModelFacts};
 
-pub const PROXY_PROVIDER: &str = "local-proxy";
+const PROXY_PROVIDER: &str = "local-proxy";
 /// Overstated on purpose: DSH shrinks its output cap by its own estimate of the untrimmed request, while the
 /// proxy enforces the real window.
 pub const PROXY_WINDOW: u32 = 131_072;
@@ -36,9 +37,18 @@ pub fn default_provider(kind: Kind) -> String {
 impl Route {
     /// Straight to the backend, whose window in force is `window`.
     pub fn direct(backend: &Backend, model: &ModelFacts, window: u32) -> Self {
-        let mut route = Self::plain(default_provider(backend.kind()), backend.endpoint(), model, window);
+        let mut route = Self::keyless(backend.kind(), backend.endpoint(), model, window);
+        if backend.has_key() {
+            route.read_key_from_environment("the server's API key");
+        }
+        route
+    }
+
+    /// Straight to a server that asks for no API key. It need not be running.
+    pub fn keyless(kind: Kind, endpoint: &Endpoint, model: &ModelFacts, window: u32) -> Self {
+        let mut route = Self::plain(default_provider(kind), endpoint, model, window);
         let body = &mut route.body;
-        let off = match backend.kind() {
+        let off = match kind {
             Kind::Ollama => Some(json!("none")),
             Kind::Llamacpp | Kind::Vllm => {
                 body["compat"]["thinkingFormat"] = json!("chat-template");
@@ -61,10 +71,7 @@ impl Route {
             }
             None => {}
         }
-        if backend.has_key() {
-            route.read_key_from_environment("the server's API key");
-        }
-        route.warnings.extend(too_small(backend.kind(), model, window));
+        route.warnings.extend(too_small(kind, model, window));
         route
     }
 
@@ -100,12 +107,13 @@ impl Route {
 
     /// The row that makes this DSH's default model.
     pub fn default_row(&self) -> Value {
-        json!({"id": "agent-default-model", "config": {"provider": self.provider, "model": self.model}})
+        json!({"id": DEFAULT_MODEL_ROW, "config": {"provider": self.provider, "model": self.model}})
     }
 
     /// Rows for a `cordis.patch.yml`, with a comment on how to merge them.
     pub fn to_yaml(&self, with_default: bool) -> String {
-        let mut rows = vec![json!({"id": "llm-pi-ai", "config": {"providers": {&self.provider: self.body}}})];
+        let mut rows =
+            vec![json!({"id": PROVIDERS_ROW, "config": {"providers": {&self.provider: self.body}}})];
         rows.extend(with_default.then(|| self.default_row()));
         let merging = [
             "For ~/.dsh/profiles/web/cordis.patch.yml, in place of its `[]`.",

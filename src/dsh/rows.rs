@@ -5,6 +5,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::yaml;
+use crate::launch::shell::Shell;
 
 pub const MCP_ROW: &str = "dsh-bench-mcp";
 pub const MCP_PACKAGE: &str = "dsh-mcp-client";
@@ -20,6 +21,7 @@ pub const LAUNCH_FLAG: &str = "--launch";
 
 /// DSH's own limit is a minute, and a large delegation on a laptop takes far longer.
 const TOOL_CALL_SECONDS: u64 = 600;
+const HOOK_SECONDS: u64 = 5;
 
 /// Headless has no presets. Without these it is left with the eight tools.
 const BEYOND_THE_EIGHT: [&str; 12] = [
@@ -64,9 +66,8 @@ pub fn hook(hooks_file: &Path) -> Value {
 
 /// The file that the hook row names. DSH gives the command to its shell.
 pub fn hooks_file(words: &[&str]) -> String {
-    let (call, escaped_quote) = if cfg!(windows) { ("& ", "''") } else { ("", r"'\''") };
-    let quoted = Vec::from_iter(words.iter().map(|word| format!("'{}'", word.replace('\'', escaped_quote))));
-    let command = json!({"type": "command", "command": format!("{call}{}", quoted.join(" ")), "timeout": 5});
+    let command =
+        json!({"type": "command", "command": Shell::NATIVE.line(&[], words), "timeout": HOOK_SECONDS});
     format!("{:#}\n", json!({"hooks": {"PostToolUse": [{"matcher": "read", "hooks": [command]}]}}))
 }
 

@@ -12,7 +12,7 @@ use serde::Serialize;
 use super::fit::Fit;
 use super::memory::{MIB, Memory};
 use super::scan::{ModelFile, scan};
-use super::with_user_folder;
+use super::shell::typed_path;
 use crate::backend::Endpoint;
 use crate::store::config::Config;
 use crate::store::config::launch::{CacheType, LaunchConfig};
@@ -45,8 +45,8 @@ impl Target {
             return Ok(Self::Ollama);
         }
         if Self::is_file_name(name) || Path::new(name).is_file() {
-            let file = ModelFile::open(&with_user_folder(name.as_ref()))
-                .with_context(|| format!("can't use {name}"))?;
+            let file =
+                ModelFile::open(&typed_path(name.as_ref())).with_context(|| format!("can't use {name}"))?;
             return Ok(Self::File(file.into()));
         }
         let found = scan(&[], None, config).models.into_iter().find(|found| found.file.name == name);
@@ -60,7 +60,8 @@ impl Target {
 
     /// Ollama has model ids such as `hf.co/user/repo:file.gguf`, which are not files.
     pub fn is_file_name(name: &str) -> bool {
-        name.to_lowercase().ends_with(".gguf") && (Path::new(name).exists() || !name.contains(':'))
+        let path = Path::new(name);
+        name.to_lowercase().ends_with(".gguf") && (!name.contains(':') || path.is_absolute() || path.exists())
     }
 
     /// What [`Target::named`] takes for it, from any folder.
@@ -139,8 +140,8 @@ impl Plan {
                 }
                 let mut command = own.command.clone();
                 let program = command.first_mut().ok_or_else(|| wrong("the command is empty".into()))?;
-                let found =
-                    which::which(&program).map_err(|_| wrong(format!("`{program}` was not found")))?;
+                let found = which::which(typed_path(program.as_ref()))
+                    .map_err(|_| wrong(format!("`{program}` was not found")))?;
                 *program = found.to_string_lossy().into_owned();
                 Ok(bare(name, own.endpoint.clone(), command))
             }
@@ -237,9 +238,9 @@ impl Program {
     fn find(&self, configured: Option<&Path>) -> Result<String> {
         let from_variable = std::env::var_os(self.variable).filter(|value| !value.is_empty());
         let named = from_variable.or(configured.map(OsString::from));
-        let in_folder = |folder: &&str| which::which(with_user_folder(folder.as_ref()).join(self.name)).ok();
+        let in_folder = |folder: &&str| which::which(typed_path(folder.as_ref()).join(self.name)).ok();
         let found = match &named {
-            Some(named) => which::which(with_user_folder(named.as_ref())).ok(),
+            Some(named) => which::which(typed_path(named.as_ref())).ok(),
             None => which::which(self.name).ok().or_else(|| self.folders.iter().find_map(in_folder)),
         };
         let sought = named.unwrap_or_else(|| self.name.into());

@@ -8,8 +8,9 @@ use serde_json::Value;
 
 use super::fit::{Fit, Load};
 use super::footprint::Shape;
+use super::gguf;
 use super::memory::Memory;
-use super::{gguf, with_user_folder};
+use super::shell::typed_path;
 use crate::store::config::launch::{CacheType, LaunchConfig};
 use crate::store::identity;
 
@@ -38,7 +39,7 @@ pub struct ModelFile {
     pub name: String,
     pub shards: u32,
     pub size_bytes: u64,
-    pub architecture: Option<String>,
+    pub architecture: String,
     pub native_context: Option<u32>,
     #[serde(skip)]
     shape: Option<Shape>,
@@ -58,22 +59,22 @@ impl ModelFile {
         })?;
         let metadata = gguf::read(&first)?;
         let text = |key| metadata.get(key).and_then(Value::as_str);
-        let architecture = text("general.architecture");
-        if architecture == Some("clip") || name.to_lowercase().contains("mmproj") {
-            return Err(Error::NotAModel("a vision projector"));
-        }
         if matches!(text("general.type"), Some("adapter" | "imatrix")) {
             return Err(Error::NotAModel("an adapter or an importance matrix"));
         }
-        let native_context = architecture
-            .and_then(|architecture| metadata.get(&format!("{architecture}.context_length"))?.as_u64())
-            .and_then(|context| u32::try_from(context).ok().filter(|context| *context > 0));
+        let architecture =
+            text("general.architecture").ok_or(gguf::Error::Damaged("it names no architecture"))?;
+        if architecture == "clip" || name.to_lowercase().contains("mmproj") {
+            return Err(Error::NotAModel("a vision projector"));
+        }
+        let native_context = (metadata.get(&format!("{architecture}.context_length")))
+            .and_then(|context| u32::try_from(context.as_u64()?).ok().filter(|context| *context > 0));
         Ok(Self {
             path: first,
             name,
             shards: files.len() as u32,
             size_bytes,
-            architecture: architecture.map(str::to_owned),
+            architecture: architecture.to_owned(),
             native_context,
             shape: Shape::from_metadata(|key| metadata.get(key)),
         })
@@ -187,7 +188,7 @@ fn usual_folders(config: &LaunchConfig) -> Vec<(PathBuf, usize)> {
     ];
     let home = std::env::home_dir();
     let app_data = std::env::var_os("LOCALAPPDATA").map(PathBuf::from);
-    (config.model_dirs.iter().map(|folder| (with_user_folder(folder), DEPTH)))
+    (config.model_dirs.iter().map(|folder| (typed_path(folder), DEPTH)))
         .chain(home.iter().flat_map(|home| IN_HOME.map(|(folder, depth)| (home.join(folder), depth))))
         .chain(
             app_data.iter().flat_map(|data| ["LM-Studio/models", "llama.cpp"].map(|f| (data.join(f), DEPTH))),

@@ -1,7 +1,7 @@
 //! Start a server and wait until it answers. One that does not is ended again.
 
 use std::fs::File;
-use std::io::{Read, Seek, SeekFrom};
+use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::process::Child;
 use std::time::{Duration, Instant};
@@ -14,11 +14,12 @@ use super::{Plan, process};
 use crate::backend::{self, Backend};
 use crate::store::config::Config;
 use crate::store::processes::{self, Server};
-use crate::store::{Home, atomic, hinted};
+use crate::store::{Home, atomic, hinted, text};
 
 const POLL: Duration = Duration::from_millis(100);
 const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
 const LAST_LINES: usize = 15;
+const LAST_BYTES: i64 = 16 << 10;
 
 /// The model may freeze the machine, and nobody has agreed to that yet.
 #[derive(Debug, thiserror::Error)]
@@ -166,12 +167,14 @@ impl Drop for Starting<'_> {
 
 fn last_lines(log: &Path) -> String {
     let read_end = || {
-        let mut file = File::open(log)?;
-        file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(4096)))?;
-        let mut bytes = Vec::new();
-        file.take(4096).read_to_end(&mut bytes).map(|_| bytes)
+        let mut file = BufReader::new(File::open(log)?);
+        // A character that is cut in two would mislead the decoder, and Windows programs write in a code page.
+        if file.seek(SeekFrom::End(-LAST_BYTES)).is_ok() {
+            file.skip_until(b'\n')?;
+        }
+        std::io::read_to_string(text::decode(file.take(LAST_BYTES.unsigned_abs()))?)
     };
-    let text = String::from_utf8_lossy(&read_end().unwrap_or_default()).into_owned();
+    let text = read_end().unwrap_or_default();
     let lines: Vec<&str> = text.lines().filter(|line| !line.trim().is_empty()).collect();
     match &lines[lines.len().saturating_sub(LAST_LINES)..] {
         [] => String::new(),

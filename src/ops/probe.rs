@@ -1,20 +1,14 @@
-//! Ask our own two servers whether they work, from outside, as DSH meets them.
+//! Start our MCP server and ask it for its tools, as DSH does.
 
-use std::net::{SocketAddr, TcpListener};
 use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, Command};
 
-use crate::store::Home;
-use crate::store::config::proxy::ProxyConfig;
-
-const MCP_PATIENCE: Duration = Duration::from_secs(20);
-const HEALTH_PATIENCE: Duration = Duration::from_secs(3);
+const PATIENCE: Duration = Duration::from_secs(20);
 const LARGEST_REPLY: u64 = 1 << 20;
 
 /// A running MCP server. It ends on drop.
@@ -32,20 +26,22 @@ impl McpServer {
         };
         let passed_on =
             std::env::vars_os().filter(|(name, _)| !is_withheld(&name.to_string_lossy().to_uppercase()));
-        let mut process = (Command::new(program).args(args).env_clear().envs(passed_on))
+        // DSH also runs a `.cmd` shim by its bare name, which `Command` would not find.
+        let found = which::which(program).unwrap_or_else(|_| program.into());
+        let mut process = (Command::new(found).args(args).env_clear().envs(passed_on))
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
             .kill_on_drop(true)
             .spawn()
             .with_context(|| format!("can't run {program}"))?;
-        match tokio::time::timeout(MCP_PATIENCE, list_tools(&mut process)).await {
+        match tokio::time::timeout(PATIENCE, list_tools(&mut process)).await {
             Ok(Some(tools)) => Ok(Self { tools, _process: process }),
             Ok(None) => {
-                let output = tokio::time::timeout(MCP_PATIENCE, process.wait_with_output()).await??;
+                let output = tokio::time::timeout(PATIENCE, process.wait_with_output()).await??;
                 bail!("it listed no tools: {}", String::from_utf8_lossy(&output.stderr).trim())
             }
-            Err(_) => bail!("it did not answer within {} s", MCP_PATIENCE.as_secs()),
+            Err(_) => bail!("it did not answer within {} s", PATIENCE.as_secs()),
         }
     }
 }
@@ -67,42 +63,4 @@ async fn list_tools(process: &mut Child) -> Option<Vec<String>> {
         }
     }
     reply["result"]["tools"].as_array()?.iter().map(|tool| tool["name"].as_str().map(Into::into)).collect()
-}
-
-/// Who has the proxy's port.
-#[derive(Debug, PartialEq)]
-pub enum PortHolder {
-    Nobody,
-    /// Our proxy with this home.
-    Proxy,
-    /// Any other program, or our proxy with another home.
-    Stranger,
-}
-
-pub fn is_free(address: SocketAddr) -> bool {
-    TcpListener::bind(address).is_ok()
-}
-
-pub async fn port_holder(proxy: &ProxyConfig, home: &Home) -> PortHolder {
-    if is_free(proxy.listen) {
-        return PortHolder::Nobody;
-    }
-    let ask = async {
-        let client = reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none());
-        let mut request =
-            client.build()?.get(format!("{}/health", proxy.endpoint())).timeout(HEALTH_PATIENCE);
-        if let Some(token) = &proxy.token {
-            request = request.bearer_auth(token.expose_secret());
-        }
-        request.send().await?.json::<Value>().await
-    };
-    match ask.await {
-        Ok(health)
-            if health["name"] == env!("CARGO_PKG_NAME")
-                && health["home"] == *home.path().to_string_lossy() =>
-        {
-            PortHolder::Proxy
-        }
-        _ => PortHolder::Stranger,
-    }
 }

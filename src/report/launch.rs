@@ -3,6 +3,7 @@
 use super::terminal::table;
 use crate::launch::memory::show_bytes;
 use crate::launch::scan::{Found, Scan};
+use crate::launch::shell::Shell;
 use crate::launch::{Launched, Plan, Stopped};
 
 pub fn scan(scan: &Scan) -> String {
@@ -45,10 +46,7 @@ fn row(Found { file, fit }: &Found) -> Vec<String> {
 }
 
 pub fn plan(plan: &Plan) -> String {
-    let quoted = |word: &str| shlex::try_quote(word).map_or_else(|_| word.to_owned(), Into::into);
-    let environment = plan.environment.iter().map(|(name, value)| format!("{name}={}", quoted(value)));
-    let words = Vec::from_iter(environment.chain(plan.command.iter().map(|word| quoted(word))));
-    format!("{}{}", fit_line(plan), words.join(" "))
+    fit_line(plan) + &Shell::NATIVE.line(&plan.environment, &plan.command)
 }
 
 pub fn launched(launched: &Launched) -> String {

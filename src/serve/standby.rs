@@ -1,6 +1,7 @@
 //! What the MCP server keeps running beside itself, so that starting DSH is all it takes.
 
 use std::convert::Infallible;
+use std::fs::File;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,8 +14,8 @@ use super::proxy::{Options, Proxy};
 use crate::backend::{self, Backend};
 use crate::engine::session::Choice;
 use crate::launch::{self, Plan};
-use crate::store::Home;
 use crate::store::config::Config;
+use crate::store::{Home, proxy_port};
 
 /// How soon a second DSH window takes over the port. DSH retries a refused request after half a second.
 const RETRY: Duration = Duration::from_millis(100);
@@ -59,7 +60,7 @@ pub async fn stand_by(
 struct Claim {
     proxy: Arc<Proxy>,
     address: SocketAddr,
-    listener: Option<TcpListener>,
+    port: Option<(TcpListener, Option<File>)>,
 }
 
 impl Claim {
@@ -68,16 +69,24 @@ impl Claim {
         let proxy = Proxy::new(home.clone(), Options { choice, ..Default::default() }, |_| {})?;
         let address = proxy.settings().config.proxy.listen;
         proxy.check_address(address)?;
-        Ok(Self { proxy, address, listener: TcpListener::bind(address).await.ok() })
+        let mut claim = Self { proxy, address, port: None };
+        claim.try_port().await;
+        Ok(claim)
+    }
+
+    async fn try_port(&mut self) {
+        let listener = TcpListener::bind(self.address).await.ok();
+        self.port =
+            listener.map(|listener| (listener, proxy_port::hold(&self.proxy.home, self.address.port())));
     }
 
     async fn serve(mut self) -> Result<()> {
         loop {
-            if let Some(listener) = self.listener {
+            if let Some((listener, _held)) = self.port {
                 return panel::serve(self.proxy, listener, std::future::pending()).await;
             }
             tokio::time::sleep(RETRY).await;
-            self.listener = TcpListener::bind(self.address).await.ok();
+            self.try_port().await;
         }
     }
 }

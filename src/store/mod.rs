@@ -8,10 +8,12 @@ mod home;
 pub mod identity;
 pub mod processes;
 mod profile;
+pub mod proxy_port;
 pub mod runs;
 pub mod segments;
 pub mod stats;
 pub mod text;
+pub mod toml_text;
 pub mod windows;
 
 pub use home::Home;

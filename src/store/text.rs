@@ -8,7 +8,6 @@ use anyhow::Result;
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use serde::de::DeserializeOwned;
 
 use super::hinted;
 
@@ -34,24 +33,6 @@ pub fn decode(mut source: impl Read) -> io::Result<impl Read> {
     let encoding = Some(guess(&head));
     let whole = Cursor::new(head).chain(source);
     Ok(DecodeReaderBytesBuilder::new().encoding(encoding).bom_override(true).strip_bom(true).build(whole))
-}
-
-/// The error names the line but doesn't quote it, since it may hold a key. `guide` says where the format is told.
-pub fn parse_toml<T: DeserializeOwned>(text: &str, path: &Path, guide: &str) -> Result<T> {
-    // The parser would keep Windows line ends inside a string of several lines.
-    let text = &text.replace("\r\n", "\n");
-    toml::from_str(text).map_err(|error: toml::de::Error| {
-        let before = text.get(..error.span().map_or(0, |span| span.start)).unwrap_or_default();
-        let line = before.matches('\n').count() + 1;
-        let has_backslash = text.lines().nth(line - 1).is_some_and(|line| line.contains('\\'));
-        hinted(
-            format!("{}, line {line}: {}", path.display(), error.message().trim()),
-            match has_backslash {
-                true => r"put a Windows path or a regex in single quotes: 'C:\models'".into(),
-                false => format!("correct that line; {guide}"),
-            },
-        )
-    })
 }
 
 /// A whole file of at most 64 MiB.

@@ -85,7 +85,7 @@ pub async fn run(args: Args, context: &Context) -> Result<ExitCode> {
                 // Questions come first, so that nobody has to sit through the calibration.
                 let wishes = questions::wishes(&args, &dsh, context).await?;
                 let subject = model::prepare(&args, context, &mut launched).await?;
-                Plan::new(&context.home, &dsh, subject, &wishes).await
+                Plan::new(&context.home, &dsh, subject, &wishes)
             }
         };
         carry_out(plan.context(Step::Plan)?, &args, context).await

@@ -3,8 +3,9 @@
 use anyhow::{Context as _, Result};
 
 use super::Args;
-use crate::backend::{Endpoint, ModelFacts};
+use crate::backend::{Endpoint, Kind, ModelFacts};
 use crate::cli::{Context, ask};
+use crate::dsh::route::Route;
 use crate::engine::session::{Choice, nothing_running};
 use crate::launch::{Plan, Target};
 use crate::measure::calibration::{Options, calibrate};
@@ -42,7 +43,7 @@ pub async fn prepare(args: &Args, context: &Context, launched: &mut Option<u32>)
         };
         let plan = plan.context(Step::Launch)?;
         if args.dry_run {
-            return unlaunched(plan, args, context);
+            return Ok(unlaunched(plan, &target, args, context));
         }
         let server = args.server.start(plan, &config, context).await.context(Step::Launch)?;
         context.note(report::launch::launched(&server));
@@ -116,14 +117,20 @@ async fn pick(
 }
 
 /// For a dry run: the model as its server would offer it.
-fn unlaunched(plan: Plan, args: &Args, context: &Context) -> Result<Subject> {
+fn unlaunched(plan: Plan, target: &Target, args: &Args, context: &Context) -> Subject {
+    const USUAL_WINDOW: u32 = 32768;
     context.note(format!("Would start the server. {}", report::launch::plan(&plan)));
-    let Some(id) = plan.model.filter(|_| !args.direct) else {
-        return Err(hinted(
-            "the route depends on what that server says",
-            "start it with `dsh-bench launch` first",
-        ));
+    if plan.model.is_none() {
+        context
+            .note("Only the running server tells its model's name and window, so those below are stand-ins.");
+    }
+    let (kind, stand_in) = match target {
+        Target::File(file) => (Kind::Llamacpp, file.name.as_str()),
+        Target::Ollama => (Kind::Ollama, "MODEL"),
+        Target::Command(_) => (Kind::Openai, "MODEL"),
     };
-    let model = ModelFacts { id, ..Default::default() };
-    Ok(Subject { endpoint: plan.endpoint, model, profile: None, direct: None, recipe: Some(plan.recipe) })
+    let model = ModelFacts { id: plan.model.unwrap_or_else(|| stand_in.into()), ..Default::default() };
+    let window = plan.recipe.context.unwrap_or(USUAL_WINDOW);
+    let direct = args.direct.then(|| Route::keyless(kind, &plan.endpoint, &model, window));
+    Subject { endpoint: plan.endpoint, model, profile: None, direct, recipe: Some(plan.recipe) }
 }

@@ -32,9 +32,8 @@ pub async fn wishes(args: &Args, dsh: &Install, context: &Context) -> Result<Wis
         allow = folders(context).await?;
     }
     let &Args { hook, lean, listen, .. } = args;
-    let names_endpoint = context.choice(None).endpoint.is_some();
     let (provider, context) = (args.provider.clone(), args.server.context);
-    Ok(Wishes { profiles, provider, make_default, allow, hook, lean, listen, names_endpoint, context })
+    Ok(Wishes { profiles, provider, make_default, allow, hook, lean, listen, context })
 }
 
 async fn profiles(dsh: &Install, asks: bool, context: &Context) -> Result<Vec<String>> {
@@ -60,8 +59,8 @@ async fn folders(context: &Context) -> Result<Vec<PathBuf>> {
     );
     loop {
         let answer = ask::line("Another folder that it may read? [no more]", UNATTENDED).await?;
-        // A folder that is dragged into a terminal comes in quotes.
-        match answer.trim_matches(['"', '\'']) {
+        // Some terminals put a dragged folder in single quotes.
+        match answer.trim_matches('\'') {
             "" => return Ok(folders),
             typed => match readable_folder(typed.as_ref()) {
                 Ok(folder) => folders.push(folder),

@@ -233,7 +233,7 @@ fn parse(path: &Path, text: &str) -> Result<Vec<Scenario>> {
     // Multi-line strings must not depend on the editor that saved them.
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
     let ScenarioFile { files, tool, scenario: mut scenarios } =
-        text::parse_toml(&text, path, "scenarios/README.md describes the format")?;
+        crate::store::toml_text::parse(&text, path, "scenarios/README.md describes the format", &[])?;
     let shared = Arc::new(Shared { files, tools: tool, digest: hex::encode(Sha256::digest(&text)) });
     for scenario in &mut scenarios {
         if scenario.category.is_empty() {

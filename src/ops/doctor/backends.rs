@@ -5,7 +5,7 @@ use crate::engine::guard::{Caller, Confinement};
 use crate::engine::listing::{self, ListedModel};
 use crate::engine::session::{Session, nothing_running};
 use crate::engine::trim::Trimmer;
-use crate::launch;
+use crate::launch::{self, shell::Shell};
 use crate::store::calibration::Freshness;
 use crate::store::config::Config;
 
@@ -96,7 +96,7 @@ async fn resting(Patient { config, .. }: &Patient<'_>, target: &str, findings: &
 
 fn calibration(model: &ListedModel, is_chosen: bool, findings: &mut Findings) {
     let (id, notes) = (&model.facts.id, model.calibration_notes.join("; "));
-    let fix = format!("run `dsh-bench {id}`");
+    let fix = format!("run `dsh-bench {}`", Shell::NATIVE.word(id));
     match model.calibration {
         Freshness::Stale => {
             findings.warn("calibration", format!("the profile of {id} is stale: {notes}"), fix)

@@ -11,6 +11,7 @@ use crate::dsh::install::{Layers, base_url};
 use crate::dsh::route::{PROXY_WINDOW, TOO_SMALL_FOR_DSH};
 use crate::engine::session::Session;
 use crate::engine::window;
+use crate::launch::shell::Shell;
 use crate::store::windows;
 
 const AREA: &str = "route";
@@ -26,7 +27,8 @@ struct Route<'a> {
 impl Route<'_> {
     /// The command that writes this route anew for one of its models.
     fn rewrite(&self, model: &str, flags: &str) -> String {
-        let (name, file) = (self.name, self.file.display());
+        let [name, model] = [self.name, model].map(|word| Shell::NATIVE.word(word));
+        let file = self.file.display();
         if self.file.ends_with("settings.yaml") {
             return format!("remove `{name}` from {file}, then run `dsh-bench setup {model}`");
         }

@@ -7,7 +7,8 @@ use serde_json::Value;
 use super::{Findings, Patient};
 use crate::dsh::install::Layers;
 use crate::dsh::rows::{LAUNCH_FLAG, MCP_ROW, PROXY_FLAG};
-use crate::ops::probe::{McpServer, PortHolder, port_holder};
+use crate::ops::probe::McpServer;
+use crate::store::proxy_port::{self, Holder};
 
 const SET_UP: &str = "run `dsh-bench setup`";
 
@@ -26,17 +27,17 @@ pub async fn check(patient: &Patient<'_>, profile: &str, layers: &Layers, findin
         return;
     }
     let is_hosted = args.iter().any(|arg| arg == PROXY_FLAG) && layers.disabled_in(MCP_ROW).is_none();
-    match port_holder(&patient.config.proxy, patient.home).await {
-        PortHolder::Proxy => findings.ok("proxy", format!("the proxy answers at {address}")),
-        PortHolder::Nobody if is_hosted => {
+    match proxy_port::holder(patient.home, patient.config.proxy.listen) {
+        Holder::Proxy => findings.ok("proxy", format!("the proxy runs at {address}")),
+        Holder::Nobody if is_hosted => {
             findings.ok("proxy", format!("`{profile}` starts the proxy at {address}"))
         }
-        PortHolder::Nobody => findings.fail(
+        Holder::Nobody => findings.fail(
             "proxy",
             format!("`{profile}` has a route to the proxy at {address}, and nothing starts it"),
             format!("{SET_UP}, or keep `dsh-bench serve` running"),
         ),
-        PortHolder::Stranger => findings.fail(
+        Holder::Stranger => findings.fail(
             "proxy",
             format!("another program has {address}, and would get DSH's requests"),
             format!("end it, or {SET_UP} with `--listen 127.0.0.1:PORT`"),

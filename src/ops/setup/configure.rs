@@ -7,16 +7,15 @@ use anyhow::Result;
 
 use super::settings::Settings;
 use super::{Subject, Wishes};
-use crate::dsh::install::Install;
-use crate::launch::with_user_folder;
-use crate::ops::probe::{PortHolder, is_free, port_holder};
+use crate::launch::shell::typed_path;
 use crate::store::config::Config;
 use crate::store::processes::Recipe;
+use crate::store::proxy_port::{self, Holder};
 use crate::store::{Home, hinted};
 
 /// The real path of a folder that delegation is to read.
 pub fn readable_folder(folder: &Path) -> Result<PathBuf> {
-    let real = dunce::canonicalize(with_user_folder(folder)).ok().filter(|real| real.is_dir());
+    let real = dunce::canonicalize(typed_path(folder)).ok().filter(|real| real.is_dir());
     real.ok_or_else(|| hinted(format!("{} is not a folder", folder.display()), "check the path"))
 }
 
@@ -61,26 +60,22 @@ pub fn configure(settings: &mut Settings, subject: &Subject, wishes: &Wishes) ->
 }
 
 /// Other profiles' routes name the port in use, so it stays. Only the default one gives way to a stranger.
-pub async fn choose_port(settings: &mut Settings, home: &Home, dsh: &Install, wishes: &Wishes) -> Result<()> {
+pub fn choose_port(settings: &mut Settings, home: &Home, wishes: &Wishes) -> Result<()> {
     const TRIES: u16 = 10;
-    let mut proxy = Config::load(home)?.proxy;
     let is_free_choice = wishes.listen.is_none() && settings.get("proxy.listen").is_none();
-    let first = wishes.listen.unwrap_or(proxy.listen);
-    for step in 0..if is_free_choice { TRIES } else { 1 } {
-        proxy.listen = SocketAddr::new(first.ip(), first.port().saturating_add(step));
-        let has_route =
-            |profile: &String| dsh.layers(profile).is_ok_and(|layers| layers.has_route_to(&proxy.endpoint()));
-        let may_ask = !wishes.names_endpoint || !is_free_choice || dsh.profiles().iter().any(has_route);
-        let is_usable = match may_ask {
-            true => port_holder(&proxy, home).await != PortHolder::Stranger,
-            false => is_free(proxy.listen),
-        };
-        if first.port() != 0 && is_usable {
-            if proxy.listen != settings.config()?.proxy.listen {
-                settings.set("proxy.listen", proxy.listen.to_string())?;
-            }
-            return Ok(());
-        }
+    let first = wishes.listen.unwrap_or(Config::load(home)?.proxy.listen);
+    let steps = 0..if is_free_choice { TRIES } else { 1 };
+    let listen = steps
+        .map(|step| SocketAddr::new(first.ip(), first.port().saturating_add(step)))
+        .find(|address| first.port() != 0 && proxy_port::holder(home, *address) != Holder::Stranger)
+        .ok_or_else(|| {
+            hinted(
+                format!("the proxy can't have {first}"),
+                "choose a free port with `--listen 127.0.0.1:PORT`",
+            )
+        })?;
+    if listen != settings.config()?.proxy.listen {
+        settings.set("proxy.listen", listen.to_string())?;
     }
-    Err(hinted(format!("the proxy can't have {first}"), "choose a free port with `--listen 127.0.0.1:PORT`"))
+    Ok(())
 }

@@ -29,9 +29,11 @@ use crate::dsh::patch::{Change, Changed};
 use crate::dsh::route::Route;
 use crate::dsh::rows;
 use crate::engine::routing;
-use crate::store::Home;
+use crate::launch::shell::Shell;
 use crate::store::calibration::{Profile, Verdict};
 use crate::store::config::Config;
+use crate::store::proxy_port::{self, Holder};
+use crate::store::{Home, hinted};
 
 /// Put on an error as its context, to say where `setup` stopped.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -64,8 +66,6 @@ pub struct Wishes {
     pub hook: bool,
     pub lean: bool,
     pub listen: Option<SocketAddr>,
-    /// `--endpoint` was given, so no address is contacted that the user has not named.
-    pub names_endpoint: bool,
     /// The working window, for a server that `launch` did not start.
     pub context: Option<u32>,
 }
@@ -109,7 +109,7 @@ pub fn config_before_setup(home: &Home) -> Result<Config> {
 
 impl Plan {
     /// Writes nothing. What an earlier `setup` added to the same profiles is replaced.
-    pub async fn new(home: &Home, dsh: &Install, subject: Subject, wishes: &Wishes) -> Result<Self> {
+    pub fn new(home: &Home, dsh: &Install, subject: Subject, wishes: &Wishes) -> Result<Self> {
         let mut notes = Vec::new();
         let mut settings = Settings::undone(home)?;
         configure(&mut settings, &subject, wishes)?;
@@ -118,7 +118,7 @@ impl Plan {
         let mut route = match subject.direct {
             Some(route) => route,
             None => {
-                choose_port(&mut settings, home, dsh, wishes).await?;
+                choose_port(&mut settings, home, wishes)?;
                 mcp_args.push(rows::PROXY_FLAG.into());
                 routing::proxied(&settings.config()?, &subject.model)
             }
@@ -128,7 +128,7 @@ impl Plan {
         notes.extend(caution(&subject.model.id, subject.profile.as_ref(), wishes.make_default));
 
         // DSH's PATH need not be this one.
-        let program = std::env::current_exe()?.to_string_lossy().into_owned();
+        let program = dunce::simplified(&std::env::current_exe()?).to_string_lossy().into_owned();
         let connection = Connection { route, profiles: wishes.profiles.clone(), program, mcp_args };
         let changes = files::additions(dsh, &connection, wishes, &mut notes)?;
         Ok(Self {
@@ -178,7 +178,7 @@ impl Plan {
         let trial = self.settings.save().context(Step::Write)?;
         if let Some(connection) = &self.connection {
             let began = std::time::Instant::now();
-            connection.test(&self.settings.config()?).await.context(Step::Test)?;
+            connection.test(&self.home, &self.settings.config()?).await.context(Step::Test)?;
             outcome.test_seconds = Some(began.elapsed().as_secs_f64());
         }
         trial.keep();
@@ -208,14 +208,20 @@ impl Plan {
 
 impl Connection {
     /// Does what DSH will do: starts the MCP server by its row, and sends a request along the route.
-    async fn test(&self, config: &Config) -> Result<()> {
+    async fn test(&self, home: &Home, config: &Config) -> Result<()> {
         let args = Vec::from_iter(self.mcp_args.iter().filter(|arg| *arg != rows::LAUNCH_FLAG).cloned());
         let _server =
             McpServer::start(&self.program, &args).await.context("the MCP server does not start")?;
         let address = base_url(&self.route.body).context("the route has no address")?;
-        let access = match address == config.proxy.endpoint() {
-            true => Access { api_key: config.proxy.token.clone(), ..Default::default() },
-            false => config.access(Some(&address)),
+        let access = if address == config.proxy.endpoint() {
+            // The server only logs why it has no proxy, and the request must reach no other program.
+            if proxy_port::holder(home, config.proxy.listen) != Holder::Proxy {
+                let hint = format!("`dsh-bench serve --listen {}` says why", config.proxy.listen);
+                return Err(hinted(format!("the proxy did not start at {address}"), hint));
+            }
+            Access { api_key: config.proxy.token.clone(), ..Default::default() }
+        } else {
+            config.access(Some(&address))
         };
         let request = ChatRequest {
             plain: true,
@@ -233,7 +239,7 @@ fn caution(model: &str, profile: Option<&Profile>, is_default: bool) -> Option<S
         Some(Verdict::Delegate) => Some(format!("{model} is fit for delegation but not as an agent{role}.")),
         Some(Verdict::Unfit) => Some(format!("{model} was unfit both as an agent and for delegation{role}.")),
         Some(Verdict::Unknown) | None => {
-            Some(format!("{model} has no verdict yet: run `dsh-bench {model}`."))
+            Some(format!("{model} has no verdict yet: run `dsh-bench {}`.", Shell::NATIVE.word(model)))
         }
     }
 }

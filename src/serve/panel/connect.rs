@@ -49,7 +49,7 @@ impl Panel {
         self.check_move(Some(&served.endpoint)).await?;
         let (config, choice) = self.reach(served).await?;
         let subject = Subject::of(home, &setup::open(home, &config, &choice).await?, false).await?;
-        Plan::new(home, &dsh, subject, &Wishes { profiles, make_default, ..Default::default() }).await
+        Plan::new(home, &dsh, subject, &Wishes { profiles, make_default, ..Default::default() })
     }
 
     fn revision_of(&self, outcome: &Outcome) -> String {

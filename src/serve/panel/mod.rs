@@ -26,7 +26,7 @@ use tokio::net::TcpListener;
 use self::jobs::Jobs;
 use super::proxy::Proxy;
 use crate::report::page::PLOTS_CSS;
-use crate::store::hinted;
+use crate::store::{hinted, proxy_port};
 
 static ASSETS: Dir = include_dir!("$CARGO_MANIFEST_DIR/src/serve/panel/assets");
 const LARGEST_CALL: usize = 1 << 20;
@@ -49,6 +49,7 @@ struct Panel {
 
 /// Serves the proxy with the panel until `stop` ends. The proxy's guard checks host, origin and token for both.
 pub async fn serve(proxy: Arc<Proxy>, listener: TcpListener, stop: impl Future<Output = ()>) -> Result<()> {
+    let _port = proxy_port::hold(&proxy.home, listener.local_addr()?.port());
     let panel = Arc::new(Panel { proxy: proxy.clone(), jobs: Jobs::default(), hasher: RandomState::new() });
     let served = proxy.serve(listener, routes(panel.clone()), stop).await;
     panel.jobs.wind_up().await;

@@ -9,14 +9,17 @@ pub mod transform;
 pub mod trim;
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
 
-use super::{Home, text};
+use super::{Home, hinted, text, toml_text};
 use crate::backend::{Access, Endpoint};
+
+/// The top level, and the tables of [`Config`].
+const TABLES: [&str; 7] = ["", "trim", "proxy", "delegate", "guard", "transform", "launch"];
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
@@ -51,7 +54,23 @@ impl Config {
     }
 
     pub fn parse(text: &str, home: &Home) -> Result<Self> {
-        text::parse_toml(text, &Self::path(home), "docs/configuration.md lists the settings")
+        let file = Self::path(home);
+        let config: Self =
+            toml_text::parse(text, &file, "docs/configuration.md lists the settings", &TABLES)?;
+        // In double quotes `D:\tools` is valid TOML, with a tab for `\t`.
+        if let Some(path) = config.paths().find(|path| path.to_string_lossy().contains(char::is_control)) {
+            let message = format!("{}: a backslash in {path:?} was read as an escape", file.display());
+            return Err(hinted(message, toml_text::BACKSLASH_HINT));
+        }
+        Ok(config)
+    }
+
+    fn paths(&self) -> impl Iterator<Item = &Path> {
+        let Self { trim, guard, transform, launch, .. } = self;
+        let files = [&trim.page_file, &transform.glossary, &launch.llama_server, &launch.ollama];
+        let folders = guard.allow_roots.iter().chain(&launch.model_dirs).chain([&transform.out_dir]);
+        let programs = launch.commands.values().filter_map(|own| own.command.first()).chain(&launch.with_dsh);
+        files.into_iter().flatten().chain(folders).map(PathBuf::as_path).chain(programs.map(Path::new))
     }
 
     /// How to reach `endpoint`. A key that is configured for one server is never sent to another.

@@ -19,6 +19,7 @@ fn shards_are_one_model_and_projectors_none() {
     assert_eq!(large["sizeBytes"], small["sizeBytes"].as_u64().unwrap() + 5000);
     assert_eq!((&small["nativeContext"], &small["fit"]["context"]), (&json!(8192), &json!(8192)));
     assert_eq!(scan["unreadable"], json!([]));
+    assert_eq!(bench.json(["scan", "\"~/Downloads\""])["models"][0]["name"], "small");
 }
 
 #[test]
@@ -27,11 +28,13 @@ fn broken_files_are_named_and_the_rest_is_listed() {
     small_model(&bench, "good.gguf");
     small_model(&bench, "half-00001-of-00002.gguf");
     bench.write("cut.gguf", &gguf("llama", 1, 8192)[..60]);
+    bench.write("blank.gguf", [&b"GGUF\x03"[..], &[0; 4000]].concat());
     bench.write("page.gguf", "<html>403</html>");
     let output = bench.run(["scan", "."]).ok().prints("good");
     output
         .prints("half-00002-of-00002.gguf is missing")
         .prints("cut short")
+        .prints("names no architecture")
         .prints("page.gguf: not a GGUF file");
     bench.run(["scan", "nowhere"]).fails().says("nowhere does not exist");
 }

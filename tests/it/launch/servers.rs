@@ -106,8 +106,8 @@ fn ollama_and_configured_commands_start_too() {
 
 #[test]
 fn a_failure_shows_the_last_lines_and_leaves_no_worker() {
-    let stage = Stage::new("sleep 300 & echo $! > pids; seq 100; echo out of memory >&2; exit 3");
-    let output = stage.bench.run(["launch", "tiny.gguf"]).fails().says("  100\n  out of memory").says("3)");
+    let stage = Stage::new("sleep 300 & echo $! > pids; seq 9000; echo out of memory >&2; exit 3");
+    let output = stage.bench.run(["launch", "tiny.gguf"]).fails().says("  9000\n  out of memory").says("3)");
     assert!(!output.stderr.contains("  50\n"));
     assert_eq!(stage.alive(), 0);
 }
@@ -167,4 +167,16 @@ fn a_risky_model_needs_consent_and_a_taken_port_is_left_alone() {
     small_model(&stage.bench, "other.gguf");
     stage.bench.run(["launch", "other.gguf"]).fails().says("serves another model");
     assert_eq!(stage.alive(), 2);
+}
+
+#[test]
+fn a_dry_run_of_setup_shows_the_rows_for_a_server_that_it_does_not_start() {
+    let (stage, listen) = (Stage::new(SERVES), format!("--listen=127.0.0.1:{}", free_port()));
+    let dry_run = |more: &[&str]| stage.bench.run([&["setup", "--dry-run"], more].concat()).ok();
+    dry_run(&["tiny.gguf", &listen]).prints("local-proxy").prints("id: tiny");
+    dry_run(&["tiny.gguf", "--direct"]).prints("local-llamacpp").prints("contextWindow: 8192");
+    dry_run(&["ollama", &listen]).prints("id: MODEL").says("stand-ins");
+    stage.bench.write("server.sh", "#!/bin/sh\n");
+    dry_run(&["tiny.gguf", &listen]).prints("id: tiny").says("stand-ins");
+    assert!(!stage.bench.dir().join("args").exists() && !stage.bench.user_home().join(".dsh").exists());
 }

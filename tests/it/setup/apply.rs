@@ -34,6 +34,14 @@ fn adds_to_the_users_row_keeps_a_backup_and_changes_nothing_the_second_time() {
 }
 
 #[test]
+fn a_tilde_that_no_shell_has_expanded_is_the_users_folder() {
+    let sim = Sim::llama().start();
+    let bench = Bench::new(&sim);
+    bench.run(["route", "--apply", "~/.dsh/cordis.patch.yml"]).ok();
+    assert!(bench.read(bench.user_home().join(".dsh").join(FILE)).contains("local-llamacpp"));
+}
+
+#[test]
 fn every_line_keeps_its_own_ending() {
     let sim = Sim::llama().start();
     let bench = Bench::new(&sim);

@@ -103,6 +103,8 @@ fn a_proxy_route_needs_something_to_start_the_proxy_and_no_stranger_on_its_port(
         desk.bench.run(apply).ok();
         fix_of(&examine(&desk).fails(), "fail", text);
     }
+    desk.bench.run(["setup", "--yes", "--no-calibrate"]).fails().says("the proxy can't have");
+    assert!(stranger.requests().is_empty());
 }
 
 #[test]

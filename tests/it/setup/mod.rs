@@ -1,6 +1,7 @@
-//! `route --apply`, `setup` and `doctor`.
+//! `route --apply`, `setup`, `doctor` and config.toml.
 
 mod apply;
+mod config;
 mod doctor;
 mod standby;
 mod wizard;

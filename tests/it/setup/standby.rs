@@ -45,7 +45,7 @@ async fn the_proxy_runs_for_as_long_as_any_dsh_window_does() {
     assert_eq!(first.finish().ok().stderr, "");
     wait_until("the last window to take over", || TcpStream::connect(&desk.proxy).is_ok());
     assert!(ask(&desk).await.contains("from the backend"));
-    desk.bench.run(["doctor"]).ok().prints("the proxy answers");
+    desk.bench.run(["doctor"]).ok().prints("the proxy runs");
     third.finish().ok();
     assert!(TcpStream::connect(&desk.proxy).is_err());
 }
