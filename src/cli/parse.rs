@@ -9,7 +9,7 @@ use clap::parser::ValueSource;
 use clap::{Arg, Command, CommandFactory, FromArgMatches};
 
 use super::Cli;
-use crate::launch::with_user_folder;
+use crate::launch::shell::typed_path;
 
 /// Any first word may be a model, so clap can't tell a mistyped command by itself.
 pub fn parse() -> Cli {
@@ -54,7 +54,7 @@ pub fn similar_command(word: &str) -> Option<String> {
 /// cmd and PowerShell 5 pass `~` on as it is, and so does bash after `=`.
 fn expanding_tildes(command: Command) -> Command {
     let expanding = |arg: Arg| match arg.get_value_parser().type_id() == TypeId::of::<PathBuf>() {
-        true => arg.value_parser(PathBufValueParser::new().map(|path| with_user_folder(&path))),
+        true => arg.value_parser(PathBufValueParser::new().map(|path| typed_path(&path))),
         false => arg,
     };
     command.mut_args(expanding).mut_subcommands(expanding_tildes)
