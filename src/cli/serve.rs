@@ -2,6 +2,7 @@
 
 use std::net::SocketAddr;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::Result;
 use serde_json::json;
@@ -14,6 +15,8 @@ use crate::serve::panel;
 use crate::serve::proxy::{Options, Proxy};
 use crate::store::config::trim::Preset;
 use crate::store::{captures, hinted};
+
+const NOTE_DELAY: Duration = Duration::from_millis(10);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -56,7 +59,7 @@ pub async fn run(args: Args, context: &Context) -> Result<ExitCode> {
     let preset = settings.trimmer.config().preset;
     context.note(format!("Listening on {url} with preset {}. Ctrl-C stops it.", preset.name()));
     context.note(format!("The panel is at http://{}/", listener.local_addr()?));
-    if args.capture || settings.config.proxy.capture {
+    if proxy.captures(&settings) {
         context.note(format!("Requests are saved in {}.", captures::folder(&context.home).display()));
     }
     if context.json {
@@ -71,6 +74,12 @@ pub async fn run(args: Args, context: &Context) -> Result<ExitCode> {
 /// Prints from a thread of its own, and drops lines sooner than let a blocked console hold up a request.
 fn background_notes() -> impl Fn(&str) + Send + Sync {
     let (sender, lines) = std::sync::mpsc::sync_channel::<String>(256);
-    std::thread::spawn(move || lines.iter().for_each(|line| super::context::note(&line)));
+    std::thread::spawn(move || {
+        while let Ok(first) = lines.recv() {
+            // Under load, waking this thread for each line would cost a tenth of a request.
+            std::thread::sleep(NOTE_DELAY);
+            [first].into_iter().chain(lines.try_iter()).for_each(|line| super::context::note(&line));
+        }
+    });
     move |line| drop(sender.try_send(line.into()))
 }

@@ -1,5 +1,10 @@
 //! How to recognise the parts of a request from DSH. Their names are not on the wire, only their words.
 
+use std::borrow::Cow;
+
+use memchr::memmem;
+use serde::Deserialize;
+
 pub const IDENTITY: &str = "harness:identity";
 pub const PERSONA: &str = "deployment:persona";
 pub const PLAN_POLICY: &str = "plan:policy";
@@ -13,15 +18,23 @@ pub const RUNTIME_CONTEXT: &str = "context:runtime";
 pub const RUN_CODE: &str = "run_code";
 /// The parameters with which a call asks for a wider sandbox.
 pub const ESCALATION_PARAMETERS: [&str; 2] = ["sandbox_permissions", "justification"];
+/// A required parameter that only labels a call for the user.
+pub const CAPTION: &str = "description";
 /// What DSH leaves where it has cut the middle out of a tool result.
 pub const PRUNE_MARKER: &str = "[... tool result middle pruned ...]";
 
 pub const TITLE_OPENING: &str = "Create a concise title for";
+pub const RUNTIME_OPENING: &str = "Current runtime context";
 pub const CHECKPOINT_OPENING: &str = "This is an automatically generated checkpoint";
 pub const COMPACTION_OPENING: &str = "You are now acting as a compaction engine";
 /// How the message opens with which DSH goes on working towards a goal, and the tools that end those rounds.
 pub const GOAL_ROUND_OPENING: &str = "<goal_round>";
 pub const GOAL_ROUND_TOOLS: [&str; 2] = ["get_goal", "update_goal"];
+
+/// Far more than any system text has. The rest of a longer one counts as one unknown section.
+const MAX_SECTIONS: usize = 2000;
+/// The longest known section has a fifth of this.
+const MAX_SECTION_BYTES: usize = 64 << 10;
 
 struct Known {
     name: &'static str,
@@ -71,12 +84,16 @@ const SECTIONS: &[Known] = &[
 #[derive(Debug, PartialEq)]
 pub struct Section<'a> {
     /// `None` for text that is not known, such as another plugin's.
-    pub name: Option<String>,
+    pub name: Option<Cow<'static, str>>,
     pub text: &'a str,
     tools: Option<&'a str>,
 }
 
-impl Section<'_> {
+impl<'a> Section<'a> {
+    fn unknown(text: &'a str) -> Self {
+        Self { name: None, text, tools: None }
+    }
+
     pub fn is(&self, name: &str) -> bool {
         self.name.as_deref() == Some(name)
     }
@@ -94,25 +111,36 @@ impl Section<'_> {
 }
 
 /// Splits at blank lines. Joining the sections with blank lines gives `text` back.
-pub fn sections(text: &str) -> Vec<Section<'_>> {
-    let mut found = Vec::new();
+pub fn sections(text: &str) -> impl Iterator<Item = Section<'_>> {
     let mut rest = Some(text);
-    while let Some(text) = rest {
-        let known = SECTIONS.iter().find(|known| text.starts_with(known.opens));
-        // A long section whose end has been reworded counts as unknown, so nothing after it goes with it.
-        let (known, last_paragraph) = match known.and_then(|known| known.closes) {
-            Some(closes) => text.find(&format!("\n\n{closes}")).map_or((None, 0), |at| (known, at + 2)),
-            None => (known, 0),
-        };
-        let end = text[last_paragraph..].find("\n\n").map(|at| last_paragraph + at);
-        rest = end.map(|end| &text[end + 2..]);
-        let text = &text[..end.unwrap_or(text.len())];
-        found.push(match (known, tool_introduced_by(text)) {
-            (Some(known), _) => Section { name: Some(known.name.into()), text, tools: known.tools },
-            (None, tool) => Section { name: tool.map(|tool| format!("tool:{tool}")), text, tools: tool },
-        });
+    (0..=MAX_SECTIONS).map_while(move |number| {
+        let text = rest?;
+        let section = if number < MAX_SECTIONS { first_section(text) } else { Section::unknown(text) };
+        rest = text[section.text.len()..].strip_prefix("\n\n");
+        Some(section)
+    })
+}
+
+fn first_section(text: &str) -> Section<'_> {
+    let bytes = text.as_bytes();
+    let known = SECTIONS.iter().find(|known| text.starts_with(known.opens));
+    // A long section whose end has been reworded counts as unknown, so nothing after it goes with it.
+    let (known, last_paragraph) = match known.and_then(|known| known.closes) {
+        Some(closes) => {
+            memmem::find(&bytes[..bytes.len().min(MAX_SECTION_BYTES)], format!("\n\n{closes}").as_bytes())
+                .map_or((None, 0), |at| (known, at + 2))
+        }
+        None => (known, 0),
+    };
+    let mut line_ends = memchr::memchr_iter(b'\n', &bytes[last_paragraph..]).map(|at| last_paragraph + at);
+    let text = &text[..line_ends.find(|at| bytes.get(at + 1) == Some(&b'\n')).unwrap_or(text.len())];
+    match (known, tool_introduced_by(text)) {
+        (Some(known), _) => Section { name: Some(known.name.into()), text, tools: known.tools },
+        (None, Some(tool)) => {
+            Section { name: Some(["tool:", tool].concat().into()), text, tools: Some(tool) }
+        }
+        (None, None) => Section::unknown(text),
     }
-    found
 }
 
 fn tool_introduced_by(paragraph: &str) -> Option<&str> {
@@ -127,7 +155,7 @@ pub fn section_names() -> impl Iterator<Item = &'static str> {
 }
 
 pub fn is_dsh_system_text(text: &str) -> bool {
-    sections(text).iter().any(|section| {
+    sections(text).any(|section| {
         section.is(IDENTITY) || section.is(PERSONA) && section.text.contains("Your working directory is")
     })
 }
@@ -158,7 +186,7 @@ impl Injected {
             ("<system-reminder>\nA skill is a reusable set", Injected::SkillList),
             ("<system-reminder>\nThe available skill catalog changed", Injected::SkillList),
             ("<system-reminder>", Injected::OtherReminder),
-            ("Current runtime context", Injected::RuntimeContext),
+            (RUNTIME_OPENING, Injected::RuntimeContext),
             (CHECKPOINT_OPENING, Injected::Checkpoint),
             (COMPACTION_OPENING, Injected::CompactionOrder),
         ];
@@ -182,7 +210,7 @@ impl Injected {
 
 /// Whether the sandbox stopped the call. A file that merely quotes the marker has it after a line number.
 pub fn shows_denial(result: &str) -> bool {
-    let marked = memchr::memmem::find_iter(result.as_bytes(), "[sandbox: ").any(|at| {
+    let marked = memmem::find_iter(result.as_bytes(), "[sandbox: ").any(|at| {
         let (before, marker) = result.split_at(at);
         let opens_line = before.is_empty() || before.ends_with('\n') || before == "Error: ";
         opens_line
@@ -208,13 +236,42 @@ pub fn total_lines(result: &str) -> Option<usize> {
 
 /// The first thing that the person wrote, from the message of a title request.
 pub fn title_source(user_text: &str) -> Option<String> {
+    #[derive(Deserialize)]
+    struct Said {
+        text: String,
+    }
     let (_, list) = user_text.split_once('\n')?;
-    serde_json::from_str::<serde_json::Value>(list).ok()?[0]["text"].as_str().map(String::from)
+    Some(serde_json::from_str::<Vec<Said>>(list).ok()?.into_iter().next()?.text)
+}
+
+/// The summary inside a checkpoint, without DSH's words around it.
+pub fn summary_in(checkpoint: &str) -> &str {
+    let summary = checkpoint.split_once("<compacted-summary>").map_or(checkpoint, |(_, summary)| summary);
+    summary.trim_end().trim_end_matches("</compacted-summary>")
+}
+
+/// For a tool that has a `CAPTION`, the parameter that holds the work itself.
+pub fn captioned_parameter(tool: &str) -> Option<&'static str> {
+    match tool {
+        "bash" | "pwsh" => Some("command"),
+        "subagent" | "subagent_fork" => Some("prompt"),
+        _ => None,
+    }
+}
+
+/// Whether the call has started a background job.
+pub fn starts_job(tool: &str, arguments: &str) -> bool {
+    #[derive(Deserialize)]
+    struct Arguments {
+        run_in_background: bool,
+    }
+    matches!(tool, "bash" | "pwsh")
+        && serde_json::from_str::<Arguments>(arguments).is_ok_and(|arguments| arguments.run_in_background)
 }
 
 /// The file that a call to one of the file tools names.
 pub fn file_path(arguments: &str) -> Option<String> {
-    #[derive(serde::Deserialize)]
+    #[derive(Deserialize)]
     struct Arguments {
         file_path: String,
     }
@@ -238,7 +295,7 @@ mod tests {
     use super::*;
 
     fn names(text: &str) -> Vec<String> {
-        sections(text).into_iter().map(|section| section.name.unwrap_or("?".into())).collect()
+        sections(text).map(|section| section.name.unwrap_or("?".into()).into()).collect()
     }
 
     #[test]

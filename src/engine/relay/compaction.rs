@@ -1,31 +1,62 @@
-//! DSH's request for a summary. Refusing it would end the task, so it is made to fit.
+//! DSH's request for a summary. Refusing it would end the task, so it is made to fit and always answered.
 
-use super::fit::scaled;
+use super::fit::{Fit, LARGEST_CHECKPOINT, scaled};
 use super::partial::PartlySeen;
 use super::prepare::Job;
 use super::{Ending, Output, Piece, Relay, SQUEEZE, leak};
-use crate::backend::{ChatRequest, Error, FinishReason, Reply, Result};
+use crate::backend::{ChatRequest, Error, FinishReason, Message, Reply, Result, TokenCounts};
+use crate::dsh::prompt::{self, Injected};
 
 const ATTEMPTS: usize = 6;
+const RECORD_OPENING: &str = "The model wrote no summary, so dsh-bench lists what was said and done. Tool \
+    results are left out: call a tool again if you need its result.";
 
 impl Relay {
     pub(super) async fn compact(&self, job: &mut Job, output: &Output) -> Result<Ending> {
-        let originals = self.fit().shorten_results(&mut job.request, 1.0);
+        let fitted = self.fit().shorten_results(&mut job.request, 1.0);
         let mut partly_seen = PartlySeen::default();
-        partly_seen.add(&job.request.messages, &originals);
+        partly_seen.add(&job.request.messages, &fitted.originals);
         // Thinking would use up the summary's small cap.
         job.request.think = false;
         let whole = job.request.clone();
-        let cap = job.cap.unwrap_or(u32::MAX);
-        let sizes = self.fit().running_sizes(&whole);
+        let (summary, tokens) = match self.ask_for_summary(job, &whole, &fitted.sizes).await? {
+            Some(reply) => {
+                let mut summary = reply.after_thought().to_owned();
+                // DSH throws away a summary that ends in `length`, and the task with it.
+                if reply.is_cut() {
+                    summary += "\n[The summary was cut here to fit the context window.]";
+                    job.notes.push("the summary reached its limit".into());
+                }
+                (summary, reply.finish.tokens)
+            }
+            None => {
+                job.notes.push("the model wrote no summary, so DSH got a list of the steps".into());
+                (record(&whole.messages, self.fit(), self.longest_summary(job)), TokenCounts::default())
+            }
+        };
+        job.accepted = true;
+        output.send(Piece::Content(partly_seen.noted_in(&summary))).await.ok();
+        Ok(Ending::new(FinishReason::Stop, tokens))
+    }
+
+    fn longest_summary(&self, job: &Job) -> u32 {
+        job.cap.unwrap_or(u32::MAX).min(self.window() / 4)
+    }
+
+    /// `None` if the model gives none. A server that is down is an error, since DSH then tries again.
+    async fn ask_for_summary(
+        &self,
+        job: &mut Job,
+        whole: &ChatRequest,
+        sizes: &[u32],
+    ) -> Result<Option<Reply>> {
         // As it is, the request starts like the last step, which the backend still has in its cache.
-        let limit = self.window() - cap.min(self.window() / 6);
-        let mut prompt = self.prompt_size(job, &sizes, limit).await.ok().filter(|&size| size <= limit);
+        let limit = self.window() - self.longest_summary(job).min(self.window() / 6);
+        let mut size_as_it_is = self.prompt_size(job, sizes, limit).await.ok().filter(|&size| size <= limit);
         let mut budget = u32::MAX;
-        let mut failure = Error::EmptyReply;
         for _ in 0..ATTEMPTS {
-            let longest = cap.min(self.window() / 4);
-            let size = prompt.take().unwrap_or_else(|| {
+            let longest = self.longest_summary(job);
+            let size = size_as_it_is.take().unwrap_or_else(|| {
                 budget = budget.min(scaled(self.window() - longest, 0.9));
                 job.request = whole.clone();
                 self.fit().shrink_compaction(&mut job.request, budget);
@@ -34,42 +65,64 @@ impl Relay {
                 size
             });
             job.request.max_tokens = longest.min(self.window().saturating_sub(size)).max(1);
-            match self.whole_reply(&job.request).await {
-                Ok(mut reply) if is_summary(&reply, job) => {
-                    job.accepted = true;
-                    // DSH throws away a summary that ends in `length`, and the task with it.
-                    if reply.is_cut() {
-                        reply.content += "\n[The summary was cut here to fit the context window.]";
-                        job.notes.push("the summary reached its limit".into());
-                    }
-                    output.send(Piece::Content(partly_seen.noted_in(&reply.content))).await.ok();
-                    return Ok(Ending::new(FinishReason::Stop, reply.finish.tokens));
-                }
-                // The model called a tool instead. The next attempt offers none.
-                Ok(_) if job.request.tools.is_some() => {}
-                Ok(_) => return Err(Error::EmptyReply),
+            // Only the first attempt can offer tools.
+            let offers_tools = job.request.tools.is_some();
+            match self.whole_reply(job).await {
+                Ok(reply) if is_summary(&reply, offers_tools) => return Ok(Some(reply)),
                 Err(error @ Error::Overflow { .. }) => {
                     self.learn_window(&error);
-                    if job.request.tools.is_none() {
+                    if !offers_tools {
                         budget = scaled(size, SQUEEZE);
                     }
-                    failure = error;
                 }
+                // The model called a tool instead, or wrote a call that the server could not read.
+                Ok(_) | Err(Error::Server { status: 500, .. } | Error::BrokenStream(_)) if offers_tools => {}
+                Ok(_) => break,
                 Err(error) => return Err(error),
             }
         }
-        Err(failure)
+        Ok(None)
     }
 
-    async fn whole_reply(&self, request: &ChatRequest) -> Result<Reply> {
-        let reply = self.llm.backend.stream(request).await?.collect().await?;
-        self.check_count(request, &self.fit().running_sizes(request), reply.finish.tokens.prompt)?;
+    async fn whole_reply(&self, job: &mut Job) -> Result<Reply> {
+        let reply = self.llm.backend.stream(&job.request).await?.collect().await?;
+        let sizes = self.fit().running_sizes(&job.request);
+        self.check_count(job, &sizes, reply.finish.tokens).await?;
         Ok(reply)
     }
 }
 
 /// A summary replaces the task, so a call written as text, or the words before a call, must not pass for one.
-fn is_summary(reply: &Reply, job: &Job) -> bool {
-    let has_words = !reply.content.trim().is_empty() && leak::leaked_calls(&reply.content, &[]).is_none();
-    has_words && (reply.calls.is_empty() || job.request.tools.is_none())
+fn is_summary(reply: &Reply, offers_tools: bool) -> bool {
+    let text = reply.after_thought();
+    !text.is_empty() && leak::leaked_calls(text, &[]).is_none() && (reply.calls.is_empty() || !offers_tools)
+}
+
+/// Stands in for a summary that might have had `allowance` tokens: what the user and the model said, and each call.
+fn record(messages: &[Message], fit: Fit, allowance: u32) -> String {
+    let mut entries = Vec::new();
+    for (at, message) in messages.iter().enumerate() {
+        let text = message.content.trim();
+        match (message.role.as_str(), Injected::of(text)) {
+            ("user", None) => entries.push(format!("User: {text}")),
+            ("user", Some(Injected::Checkpoint)) => {
+                entries.push(prompt::summary_in(text).replace(RECORD_OPENING, "").trim().to_owned());
+            }
+            ("assistant", _) if !text.is_empty() => entries.push(format!("You: {text}")),
+            _ => {}
+        }
+        for call in &message.calls {
+            let mut results = messages[at + 1..].iter().take_while(|next| next.role == "tool");
+            let result = results.find(|result| result.call_id.as_ref() == Some(&call.id));
+            let has_failed = result.is_some_and(|result| prompt::shows_failure(&result.content));
+            entries.push(format!(
+                "{}: {} {}",
+                if has_failed { "Failed" } else { "Done" },
+                call.name,
+                call.arguments
+            ));
+        }
+    }
+    // Every later compaction may carry this text along, so it leaves the model most of the room.
+    format!("{RECORD_OPENING}\n{}", fit.listed(entries, allowance.min(LARGEST_CHECKPOINT) / 2))
 }

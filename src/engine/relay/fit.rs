@@ -11,7 +11,7 @@ const NOTE_TOKENS: u32 = 90;
 /// The estimator counts each bracket and quote of a schema; tokenizers merge them.
 const SCHEMA_SYMBOLS_PER_TOKEN: f64 = 2.6;
 /// What a checkpoint may take beside the step that follows it.
-const LARGEST_CHECKPOINT: u32 = 2048;
+pub const LARGEST_CHECKPOINT: u32 = 2048;
 
 /// A window, and a way to size what goes into it.
 #[derive(Clone, Copy, Debug)]
@@ -24,6 +24,13 @@ pub struct Fit {
 
 /// A tool result that was shortened: its place among the messages, and its whole text.
 pub type Original = (usize, String);
+
+/// A request after its results were shortened.
+pub struct Fitted {
+    pub originals: Vec<Original>,
+    /// As `Fit::running_sizes` gives them.
+    pub sizes: Vec<u32>,
+}
 
 pub fn tools_size(tokens: &Estimator, json: &str) -> u32 {
     Estimator(CharsPerToken { symbols: SCHEMA_SYMBOLS_PER_TOKEN, ..tokens.0 }).count(json)
@@ -48,20 +55,14 @@ impl Fit {
 
     /// The size of the prompt up to and including each message.
     pub fn running_sizes(&self, request: &ChatRequest) -> Vec<u32> {
-        let mut total = self.tools(request);
-        let mut sizes = self.sizes(&request.messages);
-        for size in &mut sizes {
-            total += *size;
-            *size = total;
-        }
-        sizes
+        running(self.tools(request), self.sizes(&request.messages))
     }
 
     /// Shortens the results of each step that no compaction could make room for. Only earlier messages decide,
     /// so the next request has the same cuts. A `squeeze` below 1 cuts deeper, after the backend has refused.
-    pub fn shorten_results(&self, request: &mut ChatRequest, squeeze: f64) -> Vec<Original> {
-        let sizes = self.sizes(&request.messages);
-        let mut used = self.tools(request);
+    pub fn shorten_results(&self, request: &mut ChatRequest, squeeze: f64) -> Fitted {
+        let (tools, mut sizes) = (self.tools(request), self.sizes(&request.messages));
+        let mut used = tools;
         let system = if request.messages[0].role == "user" { 0 } else { sizes[0] };
         let full = self.window - self.window / 4;
         let free = full.saturating_sub(used + system);
@@ -83,7 +84,10 @@ impl Fit {
             used += total;
             start += step.len();
         }
-        originals
+        for (index, _) in &originals {
+            sizes[*index] = self.tokens.message(&request.messages[*index]);
+        }
+        Fitted { originals, sizes: running(tools, sizes) }
     }
 
     /// Brings a compaction request down to `budget`: first its tools go, then the middle of its longest messages,
@@ -142,6 +146,15 @@ impl Fit {
         }
     }
 
+    /// One entry after the other in about `allowance` tokens: the longest are shortened, then the middle ones go.
+    pub fn listed(&self, entries: Vec<String>, allowance: u32) -> String {
+        let sizes: Vec<u32> = entries.iter().map(|entry| self.tokens.count(entry) + 1).collect();
+        let share = fair_share(&sizes, allowance).max(allowance / 4).max(2 * NOTE_TOKENS);
+        let within = |text: String, tokens| self.shortened(&text, tokens, false).unwrap_or(text);
+        let entries: Vec<String> = entries.into_iter().map(|entry| within(entry, share)).collect();
+        within(entries.join("\n"), allowance)
+    }
+
     /// `text` in about `allowance` tokens, or `None` if it is that short already.
     fn shortened(&self, text: &str, allowance: u32, with_advice: bool) -> Option<String> {
         let size = self.tokens.count(text);
@@ -158,6 +171,14 @@ impl Fit {
             bytes = bytes * 9 / 10;
         }
     }
+}
+
+fn running(mut total: u32, mut sizes: Vec<u32>) -> Vec<u32> {
+    for size in &mut sizes {
+        total += *size;
+        *size = total;
+    }
+    sizes
 }
 
 /// The largest size to which the items can be capped so that they sum to at most `total`.

@@ -6,6 +6,7 @@ use super::partial::PartlySeen;
 use super::prepare::Job;
 use crate::backend::{Message, ToolCall};
 use crate::dsh::prompt;
+use crate::engine::trim::json;
 
 const QUOTED_CHARS: usize = 200;
 
@@ -84,13 +85,12 @@ impl Job {
     }
 }
 
-/// A shell call's `description` is a caption, which models reword while they repeat the command.
+/// Without the caption, which models reword while they repeat the command.
 fn arguments_of(call: &ToolCall) -> Option<Map<String, Value>> {
-    let mut arguments: Map<String, Value> = serde_json::from_str(&call.arguments).ok()?;
-    if let Some(caption) =
-        arguments.contains_key("command").then(|| arguments.get_mut("description")).flatten()
-    {
-        *caption = (*caption != "").into();
+    let json = Some(&call.arguments).filter(|arguments| !json::has_too_many_values(arguments))?;
+    let mut arguments: Map<String, Value> = serde_json::from_str(json).ok()?;
+    if prompt::captioned_parameter(&call.name).is_some() {
+        arguments.remove(prompt::CAPTION);
     }
     Some(arguments)
 }

@@ -1,5 +1,6 @@
 //! One request's way to the model and back: fit the window, call, guard the reply.
 
+mod calls;
 mod compaction;
 mod fit;
 mod guard;
@@ -7,6 +8,7 @@ pub mod leak;
 mod partial;
 mod prepare;
 mod room;
+mod silent;
 mod step;
 
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -65,6 +67,8 @@ struct Memory {
 pub struct Relay {
     llm: Llm,
     window: AtomicU32,
+    /// While the window is unknown: the most tokens that the server is known to take without a cut.
+    proven: AtomicU32,
     memory: Arc<Memory>,
 }
 
@@ -73,7 +77,7 @@ impl Relay {
     pub fn new(session: Session, earlier: Option<&Self>) -> Self {
         let window = if session.window_known { session.llm.window } else { UNKNOWN_WINDOW };
         let memory = earlier.map(|earlier| earlier.memory.clone()).unwrap_or_default();
-        Self { llm: session.llm, window: window.into(), memory }
+        Self { llm: session.llm, window: window.into(), proven: AtomicU32::new(0), memory }
     }
 
     pub fn llm(&self) -> &Llm {

@@ -51,7 +51,7 @@ impl PartlySeen {
     /// Adds what the checkpoint and the reads in `messages` show. `originals` are the results that the relay has
     /// shortened.
     pub fn add(&mut self, messages: &[Message], originals: &[Original]) {
-        for seen in messages.iter().filter_map(noted).flatten() {
+        for seen in messages.iter().find_map(noted).into_iter().flatten().take(NOTED_FILES) {
             self.0.entry(key(&seen.file, messages)).or_default().merge(seen);
         }
         if self.0.is_empty() && originals.is_empty() && messages.iter().all(|m| pruned_at(m).is_none()) {
@@ -66,7 +66,8 @@ impl PartlySeen {
                 continue;
             };
             let path = key(&file, messages);
-            let original = originals.iter().find(|(at, _)| *at == index).map(|(_, text)| text.as_str());
+            let original =
+                originals.binary_search_by_key(&index, |(at, _)| *at).ok().map(|at| &*originals[at].1);
             if original.is_some() || pruned_at(message).is_some() || self.0.contains_key(&path) {
                 let total = prompt::total_lines(original.unwrap_or(&message.content));
                 let lines = whole_lines(message, original);

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 use crate::backend::{ChatRequest, Message, ToolCall};
 use crate::dsh::prompt;
 use crate::engine::trim::request::{self, Request};
-use crate::engine::trim::{Error, Saving, Trimmer};
+use crate::engine::trim::{Error, Saving, Trimmer, json};
 use crate::store::config::proxy::ProxyConfig;
 
 /// Members that have a place of their own in a `ChatRequest`, or no meaning for a local server.
@@ -65,7 +65,8 @@ pub struct Job {
 
 impl Job {
     pub fn prepare(body: &str, trimmer: &Trimmer, rules: &ProxyConfig) -> Result<Self, Error> {
-        let mut request = Request::parse(body)?;
+        let read = trimmer.read(body);
+        let mut request = read.parse()?;
         if request.field::<u32>("n")?.is_some_and(|n| n != 1) {
             return Err(Error::Request("`n` must be 1; send one request for each answer".into()));
         }
@@ -108,7 +109,7 @@ impl Job {
     /// of a small server, and replace the conversation in its cache.
     pub fn title(&self) -> Option<String> {
         let asked = self.request.messages.last().filter(|_| self.purpose == Purpose::Title)?;
-        let task = prompt::title_source(&asked.content).unwrap_or_default();
+        let task = prompt::title_source(&json::mended(&asked.content)).unwrap_or_default();
         let line = task.trim().lines().next().unwrap_or("New session");
         let mut columns = 0;
         let end = line.find(|c: char| {
@@ -142,7 +143,7 @@ pub fn chat_request(request: Request) -> Result<ChatRequest, Error> {
         if raw.get().len() > MAX_EXTRA_BYTES {
             return Err(Error::Request(format!("`{key}` is over the limit of 1 MiB")));
         }
-        extra.extend(request.field::<Value>(key)?.map(|value| (key.clone(), value)));
+        extra.extend(request::member::<Value>(key, raw)?.map(|value| (key.clone(), value)));
     }
     let model = request.field::<String>("model")?.unwrap_or_default();
     let empty = ChatRequest::new(&model, Vec::new(), cap_of(&request)?.unwrap_or(u32::MAX));

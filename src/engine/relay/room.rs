@@ -5,17 +5,15 @@ use std::collections::VecDeque;
 use super::fit::scaled;
 use super::prepare::Job;
 use super::{Relay, locked};
-use crate::backend::{ChatRequest, Error, Kind, Result};
+use crate::backend::{ChatRequest, Error, Kind, Result, TokenCounts};
 use crate::engine::trim::LEDGER_OPENING;
 use crate::engine::window::CAUTIOUS;
 
 const REMEMBERED_PROMPTS: usize = 32;
 /// The true size over the estimate: the least and the most that tokenizers give.
-const PLAUSIBLE: [f64; 2] = [0.35, 1.6];
+pub const PLAUSIBLE: [f64; 2] = [0.35, 1.6];
 /// For a backend that would cut in silence.
 const MARGIN: f64 = 1.1;
-/// So many more estimated tokens raise any tokenizer's count.
-const CLEAR_GROWTH: u32 = 200;
 
 /// A prompt that the backend has counted. A later one that extends it needs an estimate only for what is new.
 #[derive(Clone, Copy, Debug)]
@@ -41,15 +39,11 @@ impl Counts {
         }
     }
 
-    /// The longest counted prompt that this one extends.
-    fn start_of(&self, sizes: &[u32]) -> Option<&Counted> {
-        let extended = self.0.iter().filter(|known| sizes.get(known.mark.0) == Some(&known.mark.1));
-        extended.max_by_key(|known| known.mark)
-    }
-
-    /// The estimate of what is new is corrected as the rest was, but by no less than `least_rate`.
+    /// From the longest counted prompt that this one extends. The estimate of what is new is corrected as the rest
+    /// was, but by no less than `least_rate`.
     fn predict(&self, sizes: &[u32], least_rate: f64) -> Option<u32> {
-        let known = self.start_of(sizes)?;
+        let extended = self.0.iter().filter(|known| sizes.get(known.mark.0) == Some(&known.mark.1));
+        let known = extended.max_by_key(|known| known.mark)?;
         let rate = f64::from(known.actual) / f64::from(known.estimate);
         Some(known.actual + scaled(sizes.last()?.saturating_sub(known.estimate), rate.max(least_rate)))
     }
@@ -61,47 +55,30 @@ impl Relay {
     }
 
     /// Takes note of the backend's count of a prompt, or fails if it shows that the prompt was cut.
-    pub(super) fn check_count(
-        &self,
-        request: &ChatRequest,
-        sizes: &[u32],
-        actual: Option<u32>,
-    ) -> Result<()> {
-        let Some(actual) = actual else { return Ok(()) };
-        let mut counts = locked(&self.memory.counts);
-        // No window is as small as a quarter of the usual one.
-        if !self.refuses_overflow() && actual >= CAUTIOUS / 4 {
-            let estimate = sizes[sizes.len() - 1];
-            let is_implausible =
-                actual < counts.predict(sizes, MARGIN).unwrap_or(scaled(estimate, MARGIN)) / 3;
-            // Templates leave out earlier thinking, so with that a count may fall by right.
-            let has_stalled = self.known_window().is_none()
-                && request.messages.iter().all(|message| message.thinking.is_empty())
-                && counts
-                    .start_of(sizes)
-                    .is_some_and(|known| actual <= known.actual && estimate > known.estimate + CLEAR_GROWTH);
-            if is_implausible || has_stalled {
-                let most_read = counts.0.iter().map(|known| known.actual).fold(actual, u32::max);
-                let window = self.known_window().or(Some(most_read.max(CAUTIOUS)));
-                return Err(Error::Overflow { prompt: None, window });
-            }
+    pub(super) async fn check_count(&self, job: &mut Job, sizes: &[u32], tokens: TokenCounts) -> Result<()> {
+        if !self.refuses_overflow() {
+            self.check_uncut(job, self.size_at_rate(sizes, MARGIN), tokens).await?;
         }
-        counts.add(request, sizes, actual);
+        if let Some(actual) = tokens.prompt {
+            locked(&self.memory.counts).add(&job.request, sizes, actual);
+        }
         Ok(())
+    }
+
+    /// The size of a prompt, if what the backend has not counted yet has `rate` tokens for each estimated one.
+    fn size_at_rate(&self, sizes: &[u32], rate: f64) -> u32 {
+        locked(&self.memory.counts).predict(sizes, rate).unwrap_or(scaled(sizes[sizes.len() - 1], rate))
     }
 
     /// The size of the prompt, found the more exactly the nearer it is to `limit`.
     pub(super) async fn prompt_size(&self, job: &Job, sizes: &[u32], limit: u32) -> Result<u32> {
-        let estimate = sizes[sizes.len() - 1];
         if !self.refuses_overflow() {
-            let predicted = locked(&self.memory.counts).predict(sizes, MARGIN);
-            return Ok(predicted.unwrap_or(scaled(estimate, MARGIN)));
+            return Ok(self.size_at_rate(sizes, MARGIN));
         }
+        let estimate = sizes[sizes.len() - 1];
         let predicted = locked(&self.memory.counts).predict(sizes, 0.0);
         let best_guess = predicted.unwrap_or(estimate);
-        let at_most = locked(&self.memory.counts).predict(sizes, PLAUSIBLE[1]);
-        let at_most = at_most.unwrap_or(scaled(estimate, PLAUSIBLE[1]));
-        if at_most <= limit || scaled(estimate, PLAUSIBLE[0]) > self.window() {
+        if self.size_at_rate(sizes, PLAUSIBLE[1]) <= limit || scaled(estimate, PLAUSIBLE[0]) > self.window() {
             return Ok(best_guess);
         }
         if let Some(exact) = self.llm.backend.count_prompt(&job.request).await {
@@ -112,18 +89,12 @@ impl Relay {
             return Ok(best_guess);
         }
         // Ollama counts only by reading. What it reads here stays in its cache for the real request.
-        let one_token = ChatRequest { max_tokens: 1, ..job.request.clone() };
-        Ok(self
-            .llm
-            .backend
-            .stream(&one_token)
-            .await?
-            .collect()
-            .await?
-            .finish
-            .tokens
-            .prompt
-            .unwrap_or(best_guess))
+        Ok(self.count_by_reading(job.request.clone()).await?.unwrap_or(best_guess))
+    }
+
+    pub(super) async fn count_by_reading(&self, request: ChatRequest) -> Result<Option<u32>> {
+        let one_token = ChatRequest { max_tokens: 1, ..request };
+        Ok(self.llm.backend.stream(&one_token).await?.collect().await?.finish.tokens.prompt)
     }
 
     /// Sets the output cap and returns the prompt's size, or refuses a prompt that leaves no useful room.

@@ -5,11 +5,11 @@ use std::mem::discriminant;
 
 use serde_json::Value;
 
-use super::fit::{Original, scaled};
+use super::fit::{Fitted, Original, scaled};
 use super::guard::Refusal;
 use super::partial::PartlySeen;
 use super::prepare::Job;
-use super::{Ending, Output, Piece, Relay, SQUEEZE, leak, locked};
+use super::{Ending, Output, Piece, Relay, SQUEEZE, calls, leak, locked};
 use crate::backend::{Error, Event, FinishReason, Message, Reply, Result, ToolCall};
 use crate::dsh::prompt::Injected;
 
@@ -41,39 +41,37 @@ impl Relay {
             job.request.messages.iter().filter(|message| message.role == "assistant").count() > 1;
         let mut squeeze = 1.0;
         loop {
-            let fit = self.fit();
-            let originals = fit.shorten_results(&mut job.request, squeeze);
-            let outcome = self.converse(job, &originals, &mut client).await;
+            let Fitted { originals, sizes } = self.fit().shorten_results(&mut job.request, squeeze);
+            let size = sizes[sizes.len() - 1];
+            let outcome = self.converse(job, &originals, sizes, &mut client).await;
             job.request.messages.truncate(length);
-            if let Err(error @ Error::Overflow { .. }) = &outcome
-                && (self.learn_window(error) || !can_compact)
-                && !job.accepted
-            {
-                // A compaction keeps the last step, so only a deeper cut can make that one fit.
-                let refused = fit.size(&job.request);
-                restore(job, originals);
-                let helps = |job: &mut Job, squeeze| {
-                    let cuts = self.fit().shorten_results(&mut job.request, squeeze);
-                    let smaller = fit.size(&job.request) < scaled(refused, 0.98);
-                    restore(job, cuts);
-                    smaller
-                };
-                let deeper =
-                    std::iter::successors(Some(squeeze.min(0.99)), |squeeze| Some(squeeze * SQUEEZE));
-                match deeper
-                    .take_while(|&squeeze| squeeze > DEEPEST_SQUEEZE)
-                    .find(|&squeeze| helps(job, squeeze))
-                {
-                    Some(deeper) => squeeze = deeper,
-                    None => return outcome,
+            let may_cut_deeper = match &outcome {
+                Err(error @ Error::Overflow { .. }) => {
+                    (self.learn_window(error) || !can_compact) && !job.accepted
                 }
-                continue;
+                _ => false,
+            };
+            if !may_cut_deeper {
+                if !originals.is_empty() {
+                    job.notes.push(format!("shortened {} tool result(s) to fit the window", originals.len()));
+                }
+                return outcome;
             }
-            if !originals.is_empty() {
-                job.notes.push(format!("shortened {} tool result(s) to fit the window", originals.len()));
-            }
-            return outcome;
+            // A compaction keeps the last step, so only a deeper cut can make that one fit.
+            restore(job, originals);
+            let Some(deeper) = self.deeper_squeeze(job, squeeze, size) else { return outcome };
+            squeeze = deeper;
         }
+    }
+
+    /// The mildest squeeze below `squeeze` that makes the request clearly smaller than its `refused` size.
+    fn deeper_squeeze(&self, job: &mut Job, squeeze: f64, refused: u32) -> Option<f64> {
+        let deeper = std::iter::successors(Some(squeeze.min(0.99)), |squeeze| Some(squeeze * SQUEEZE));
+        deeper.take_while(|&squeeze| squeeze > DEEPEST_SQUEEZE).find(|&squeeze| {
+            let Fitted { originals, sizes } = self.fit().shorten_results(&mut job.request, squeeze);
+            restore(job, originals);
+            sizes[sizes.len() - 1] < scaled(refused, 0.98)
+        })
     }
 
     /// Asks until a reply may be passed on. The model gets one more try for each kind of refusal.
@@ -81,22 +79,14 @@ impl Relay {
         &self,
         job: &mut Job,
         originals: &[Original],
+        mut sizes: Vec<u32>,
         client: &mut Client<'_>,
     ) -> Result<Ending> {
         let (mut refused, history) = (HashSet::new(), job.request.messages.len());
         loop {
-            let sizes = self.fit().running_sizes(&job.request);
-            let prompt = self.admit(job, &sizes).await?;
-            let (mut reply, held) = self.listen(job, client).await?;
+            let mut reply = self.checked_reply(job, &sizes, client).await?;
             let tokens = reply.finish.tokens;
-            self.check_count(&job.request, &sizes, tokens.prompt)?;
-            self.check_whole(job, &reply, prompt)?;
-            if held && !reply.content.is_empty() && !recover_calls(job, &mut reply) {
-                client.send(Piece::Content(reply.content.clone())).await;
-            }
             let partly_seen = self.partly_seen(job, originals);
-
-            let is_broken = |call: &ToolCall| serde_json::from_str::<Value>(&call.arguments).is_err();
             let at_cap = tokens.output.is_some_and(|written| written >= job.request.max_tokens);
             if reply.is_cut() || at_cap && reply.calls.iter().any(is_broken) {
                 if let Some(call) = reply.calls.last() {
@@ -106,14 +96,11 @@ impl Relay {
                 return Ok(Ending::new(FinishReason::Length, tokens));
             }
 
-            reply.calls.iter_mut().for_each(|call| complete(call, job));
-            let verdicts: Vec<_> = reply
-                .calls
-                .iter()
-                .map(|call| Refusal::of(call, job, &job.request.messages[..history], &partly_seen))
-                .collect();
-            let Some((call, refusal)) =
-                reply.calls.iter().zip(&verdicts).find_map(|(c, v)| Some((c, v.as_ref()?)))
+            reply.calls.iter_mut().for_each(|call| calls::complete(call, job));
+            let judge = |call| Refusal::of(call, job, &job.request.messages[..history], &partly_seen);
+            let verdicts: Vec<_> = reply.calls.iter().map(judge).collect();
+            let mut judged = reply.calls.iter().zip(&verdicts);
+            let Some((call, refusal)) = judged.find_map(|(call, verdict)| Some((call, verdict.as_ref()?)))
             else {
                 let reason =
                     if reply.calls.is_empty() { FinishReason::Stop } else { FinishReason::ToolCalls };
@@ -124,21 +111,21 @@ impl Relay {
                 client.tell(refusal.for_user(&call.name)).await;
                 return Ok(Ending::new(FinishReason::Stop, tokens));
             }
-            let mut attempt = reply.to_message();
-            // Servers refuse a history with arguments that don't parse.
-            attempt
-                .calls
-                .iter_mut()
-                .filter(|call| is_broken(call))
-                .for_each(|call| call.arguments = "{}".into());
-            job.request.messages.push(attempt);
-            for (call, verdict) in reply.calls.iter().zip(verdicts) {
-                let result = verdict.map(|refusal| refusal.for_model(&call.name));
-                let result =
-                    result.unwrap_or("Error: not run, because another call in this step was refused.".into());
-                job.request.messages.push(Message::tool(&call.id, result));
-            }
+            job.request.messages.extend(refused_step(&reply, verdicts));
+            sizes = self.fit().running_sizes(&job.request);
         }
+    }
+
+    /// A reply whose prompt had room, and that the window has not cut. All of its text has gone to the client.
+    async fn checked_reply(&self, job: &mut Job, sizes: &[u32], client: &mut Client<'_>) -> Result<Reply> {
+        let prompt = self.admit(job, sizes).await?;
+        let (mut reply, held) = self.listen(job, client).await?;
+        self.check_count(job, sizes, reply.finish.tokens).await?;
+        self.check_whole(job, &reply, prompt)?;
+        if held && !reply.content.is_empty() && !calls::recover(&mut reply, job) {
+            client.send(Piece::Content(reply.content.clone())).await;
+        }
+        Ok(reply)
     }
 
     /// One reply, and whether its text was held back because it may be a call.
@@ -200,38 +187,20 @@ fn restore(job: &mut Job, originals: Vec<Original>) {
     }
 }
 
-/// Turns a reply that is nothing but calls written as text into real calls, and says whether it did.
-fn recover_calls(job: &mut Job, reply: &mut Reply) -> bool {
-    if !reply.calls.is_empty() || reply.is_cut() {
-        return false;
-    }
-    let leaked = leak::leaked_calls(&reply.content, &job.tools()).unwrap_or_default();
-    let is_hidden = |name: &String| job.hides(name) && job.saving.hidden_tools.contains(name);
-    if leaked.is_empty() || !leaked.iter().all(|call| call.valid || is_hidden(&call.name)) {
-        return false;
-    }
-    let real = |call: leak::LeakedCall| ToolCall {
-        id: String::new(),
-        name: call.name,
-        arguments: call.arguments.to_string(),
-    };
-    reply.calls = leaked.into_iter().map(real).collect();
-    reply.content.clear();
-    job.notes.push("made a real call of one that was written as text".into());
-    true
+fn is_broken(call: &ToolCall) -> bool {
+    serde_json::from_str::<Value>(&call.arguments).is_err()
 }
 
-/// Fills in what servers leave out: the id, and the arguments of a tool that needs none.
-fn complete(call: &mut ToolCall, job: &Job) {
-    if call.id.is_empty() {
-        call.id = format!("call_{:016x}", rand::random::<u64>());
-    }
-    let needs_arguments = |name: &str| {
-        leak::schema_of(name, &job.tools()).is_some_and(|schema| schema["required"][0].is_string())
-    };
-    if call.arguments.trim().is_empty() && !needs_arguments(&call.name) {
-        call.arguments = "{}".into();
-    }
+/// The reply as history, with a result for each of its calls, none of which was run.
+fn refused_step(reply: &Reply, verdicts: Vec<Option<Refusal>>) -> impl Iterator<Item = Message> {
+    let mut attempt = reply.to_message();
+    // Servers refuse a history with arguments that don't parse.
+    attempt.calls.iter_mut().filter(|call| is_broken(call)).for_each(|call| call.arguments = "{}".into());
+    let results = reply.calls.iter().zip(verdicts).map(|(call, verdict)| match verdict {
+        Some(refusal) => Message::tool(&call.id, refusal.for_model(&call.name)),
+        None => Message::tool(&call.id, "Error: not run, because another call in this step was refused."),
+    });
+    [attempt].into_iter().chain(results)
 }
 
 fn cut_call_note(call: &ToolCall, cap: u32) -> String {

@@ -3,6 +3,7 @@
 use indexmap::IndexSet;
 
 use super::request::{Call, Message, Request};
+use super::sentences::opening;
 use crate::dsh::prompt::{Injected, file_path};
 use crate::store::config::trim::TrimConfig;
 
@@ -42,11 +43,9 @@ pub fn ledger(request: &Request, config: &TrimConfig) -> String {
             let latest = &turn.calls[turn.calls.len().saturating_sub(config.ledger_tools)..];
             ("tools", latest.iter().map(|call| call.function.name.clone()).collect())
         };
-        let asked: String =
-            turn.asked.lines().next().unwrap_or_default().chars().take(QUOTED_CHARS).collect();
-        let more = if asked.len() < turn.asked.len() { "…" } else { "" };
+        let asked = opening(turn.asked, QUOTED_CHARS);
         let done = if items.is_empty() { String::new() } else { format!(" ({label}: {})", items.join(", ")) };
-        lines.push(format!("Turn {}: {asked}{more}{done}", index + 1));
+        lines.push(format!("Turn {}: {asked}{done}", index + 1));
     }
     lines.join("\n")
 }
@@ -57,8 +56,7 @@ fn turns<'a>(messages: &'a [Message]) -> Vec<Turn<'a>> {
     let mut awaits_user = true;
     for message in messages {
         if message.role == "user" && awaits_user && !message.injected().is_some_and(Injected::is_context) {
-            let asked =
-                if message.injected().is_some() { "see the checkpoint" } else { message.text().trim() };
+            let asked = if message.injected().is_some() { "see the checkpoint" } else { message.text() };
             turns.push(Turn { asked, steps: 0, calls: Vec::new() });
             awaits_user = false;
         } else if message.role == "assistant" {

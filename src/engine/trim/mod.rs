@@ -3,11 +3,13 @@
 //! The result depends on the settings and the request alone. Each message is edited without regard to
 //! the later ones, so one more turn only appends, unless it makes a tool or a parameter needed.
 
+mod body;
+pub mod json;
 mod ledger;
 pub mod request;
 mod sentences;
 mod text;
-pub mod tools;
+mod tools;
 mod wording;
 
 use std::borrow::Cow;
@@ -19,8 +21,10 @@ use serde::Serialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+pub use self::body::Body;
 pub use self::ledger::LEDGER_OPENING;
 use self::request::{Message, Request};
+pub use self::sentences::opening;
 use self::tools::Catalog;
 use crate::dsh::prompt::{self, Injected};
 use crate::store::config::trim::{Preset, TrimConfig};
@@ -99,9 +103,14 @@ impl Trimmer {
         &self.config
     }
 
+    pub fn read<'a>(&self, body: &'a str) -> Body<'a> {
+        Body::new(body, &self.catalogs.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
     /// Trims a request's JSON. One that no rule applies to comes back byte for byte.
     pub fn trim<'a>(&self, body: &'a str) -> Result<Trimmed<'a>, Error> {
-        let mut request = Request::parse(body)?;
+        let read = self.read(body);
+        let mut request = read.parse()?;
         let mut saving = self.apply(&mut request, body.len())?;
         let body = if saving.changed { request.to_json().into() } else { Cow::Borrowed(body) };
         saving.after_bytes = body.len();
@@ -143,8 +152,8 @@ impl Trimmer {
             let schemas = schemas.collect::<Result<Vec<_>, _>>()?;
             // Servers refuse an empty list.
             let tools = (!schemas.is_empty()).then(|| tools::raw(&schemas));
-            let json = |tools: &Option<Cow<'_, RawValue>>| tools.as_ref().map_or(0, |t| t.get().len());
-            saving.replace(json(&request.tools), json(&tools));
+            let bytes = |tools: &Option<Cow<'_, RawValue>>| tools.as_ref().map_or(0, |t| t.get().len());
+            saving.replace(bytes(&request.tools), bytes(&tools));
             request.tools = tools;
         }
         if !in_full {
@@ -201,10 +210,13 @@ impl Saving {
 
     /// Gives the message its new text, and says whether anything is left of it.
     fn edit(&mut self, message: &mut Message, text: String) -> bool {
-        let old_bytes = message.to_json().len() + 1;
         let stays = !text.trim().is_empty() || message.attachments().next().is_some();
-        message.set_text(text);
-        self.replace(old_bytes, if stays { message.to_json().len() + 1 } else { 0 });
+        if stays {
+            self.replace(json::text_bytes(message.text()), json::text_bytes(&text));
+            message.set_text(text);
+        } else {
+            self.replace(message.to_json().len() + 1, 0);
+        }
         stays
     }
 }
@@ -221,16 +233,11 @@ struct Needs<'a> {
 impl<'a> Needs<'a> {
     fn of(request: &'a Request, config: &TrimConfig) -> Result<Self, Error> {
         let sections = prompt::sections(request.system_text());
-        let system = sections.iter().filter(|section| text::always_stays(section, config)).map(|s| s.text);
+        let system = sections.filter(|section| text::always_stays(section, config)).map(|s| s.text);
         let messages = || request.messages.iter();
         let context = messages().filter(|message| message.injected().is_some_and(Injected::is_context));
-        let starts_job = |call: &request::Call| {
-            let arguments = &call.function.arguments;
-            ["bash", "pwsh"].contains(&call.function.name.as_str())
-                && arguments.contains("run_in_background")
-                && serde_json::from_str::<Value>(arguments)
-                    .is_ok_and(|value| value["run_in_background"] == true)
-        };
+        let starts_job =
+            |call: &request::Call| prompt::starts_job(&call.function.name, &call.function.arguments);
         Ok(Self {
             instructions: system.chain(context.map(Message::text)).collect(),
             chosen_tool: request.field("tool_choice")?,

@@ -11,6 +11,7 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::Error;
+use super::json::{self, MAX_VALUES};
 use crate::dsh::prompt::{self, Injected};
 
 /// The largest request that is read, from a file or from a client.
@@ -52,23 +53,31 @@ pub struct Function {
     pub arguments: String,
 }
 
-/// Arguments are JSON text, though some clients replay them as an object.
+/// Arguments are JSON text, though some clients replay them as an object. The server parses them, too.
 fn json_text<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
     Ok(match Value::deserialize(deserializer)? {
-        Value::String(text) => text,
+        Value::String(text) => json::mended(&text).into_owned(),
         other => other.to_string(),
     })
 }
 
 fn field<'a, T: Deserialize<'a>>(fields: &Fields<'a>, key: &str) -> Result<Option<T>, Error> {
-    let Some((_, raw)) = fields.iter().find(|(name, _)| name == key) else { return Ok(None) };
+    fields.iter().find(|(name, _)| name == key).map_or(Ok(None), |(_, raw)| member(key, raw))
+}
+
+/// The value of the member `key`, or `None` if that is null.
+pub fn member<'a, T: Deserialize<'a>>(key: &str, raw: &'a RawValue) -> Result<Option<T>, Error> {
     serde_json::from_str(raw.get()).map_err(|cause| Error::Request(format!("`{key}`: {cause}")))
 }
 
 impl<'a> Request<'a> {
+    /// A `body` from outside has to be `json::mended` first, as `Trimmer::read` does.
     pub fn parse(body: &'a str) -> Result<Self, Error> {
         if body.len() > MAX_REQUEST_BYTES {
             return Err(Error::Request(format!("it is over the limit of {} MiB", MAX_REQUEST_BYTES >> 20)));
+        }
+        if json::has_too_many_values(body) {
+            return Err(Error::Request(format!("it is over the limit of {MAX_VALUES} JSON values")));
         }
         serde_json::from_str(body).map_err(|cause| Error::Request(cause.to_string()))
     }

@@ -1,4 +1,4 @@
-//! Shortens a description without leaving half a sentence.
+//! Shortens a text: a description to whole sentences, anything else to its opening.
 
 use unicode_segmentation::UnicodeSegmentation;
 
@@ -21,6 +21,13 @@ pub fn shorten(text: &str, limit: usize) -> &str {
         }
     }
     &text[..kept.unwrap_or(text.len())]
+}
+
+/// The first line, up to `limit` characters, with an ellipsis if there is more.
+pub fn opening(text: &str, limit: usize) -> String {
+    let text = text.trim();
+    let start: String = text.lines().next().unwrap_or_default().chars().take(limit).collect();
+    if start.len() < text.len() { start + "…" } else { start }
 }
 
 /// Unicode also breaks at every line end, after abbreviations and list numbers, and inside a URL's query.

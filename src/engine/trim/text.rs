@@ -26,9 +26,11 @@ pub fn without_named(message: &Message, config: &TrimConfig, from_dsh: bool) -> 
     }
     let mut text = config.drop_blocks.iter().fold(Cow::Borrowed(message.text()), without_block);
     if from_dsh && (message.is_system() || injected == Some(Injected::RuntimeContext)) {
-        let mut sections = prompt::sections(&text);
-        sections.retain(|section| !is_named(section.name.as_deref()));
-        text = join(&sections).into();
+        let (named, rest): (Vec<_>, Vec<_>) =
+            prompt::sections(&text).partition(|section| is_named(section.name.as_deref()));
+        if !named.is_empty() {
+            text = join(&rest).into();
+        }
     }
     (text != message.text()).then(|| text.into_owned())
 }
@@ -70,15 +72,17 @@ fn is_essential(section: &Section) -> bool {
 /// Whether `text` speaks of the tool. A name that is also a plain word counts only before the word "tool".
 pub fn mentions(text: &str, tool: &str) -> bool {
     let in_name = |c: char| c.is_ascii_alphanumeric() || c == '_';
-    memchr::memmem::find_iter(text.as_bytes(), tool).any(|at| {
-        let (before, after) = (&text[..at], &text[at + tool.len()..]);
-        let whole = !before.ends_with(in_name) && !after.starts_with(in_name);
-        whole && (tool.contains('_') || after.trim_start_matches('`').starts_with(" tool"))
-    })
+    // Most names are not there at all, which `contains` tells far sooner.
+    text.contains(tool)
+        && text.match_indices(tool).any(|(at, _)| {
+            let (before, after) = (&text[..at], &text[at + tool.len()..]);
+            let whole = !before.ends_with(in_name) && !after.starts_with(in_name);
+            whole && (tool.contains('_') || after.trim_start_matches('`').starts_with(" tool"))
+        })
 }
 
 pub fn system_text(text: &str, config: &TrimConfig, kept: &[String], hidden: &[String]) -> String {
-    let mut sections = prompt::sections(text);
+    let mut sections: Vec<_> = prompt::sections(text).collect();
     if config.drop_text {
         let explains = |section: &Section, tools: &[String]| tools.iter().any(|tool| section.explains(tool));
         sections.retain(|section| explains(section, kept) || !explains(section, hidden));

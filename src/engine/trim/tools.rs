@@ -14,6 +14,7 @@ use crate::dsh::prompt::ESCALATION_PARAMETERS;
 use crate::store::config::trim::TrimConfig;
 
 const MAX_CATALOG_BYTES: usize = 4 << 20;
+const MAX_TOOLS: usize = 2048;
 const MAX_SCHEMA_DEPTH: usize = 32;
 /// Keywords whose value maps names to schemas. A name there, `description` included, is no keyword.
 const SCHEMA_MAPS: [&str; 4] = ["properties", "patternProperties", "$defs", "definitions"];
@@ -51,6 +52,9 @@ impl Catalog {
             .map_err(|cause| Error::Request(format!("`tools`: {cause}")))?;
         let tools: Vec<Box<RawValue>> =
             parse(source).ok_or_else(|| Error::Request("`tools` must be a list".into()))?;
+        if tools.len() > MAX_TOOLS {
+            return Err(Error::Request(format!("`tools` is over the limit of {MAX_TOOLS} tools")));
+        }
         let name = |json: &RawValue| parse(object(object(json)?.get("function")?)?.get("name")?);
         let tools = tools.into_iter().map(|json| Tool {
             name: name(&json).unwrap_or_default(),

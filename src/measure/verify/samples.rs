@@ -10,6 +10,7 @@ use serde_json::Value;
 use crate::backend::{ChatRequest, Message};
 use crate::dsh::prompt::{self, Injected};
 use crate::engine::relay::chat_request;
+use crate::engine::trim::json::mended;
 use crate::engine::trim::request::Request;
 use crate::engine::trim::{LEDGER_OPENING, Trimmer};
 use crate::store::captures::{self, Capture};
@@ -44,7 +45,7 @@ pub enum Input {
 
 impl Side {
     fn parse(json: &str) -> Result<Self> {
-        let request = chat_request(Request::parse(json)?)?;
+        let request = chat_request(Request::parse(&mended(json))?)?;
         let tools = request.tools.as_ref().map(|tools| serde_json::from_str(tools.get())).transpose()?;
         Ok(Self { request, tools: tools.unwrap_or_default(), bytes: json.len() })
     }
@@ -131,7 +132,7 @@ pub fn load(paths: &[PathBuf], home: &Home, trimmer: &Trimmer) -> Result<Input> 
         let name = file.file_name().unwrap_or_default().to_string_lossy().into_owned();
         // Notepad saves a request as .txt too.
         if has_extension(&file, "txt") && !text.trim_start().starts_with('{') {
-            logs.push(Logged { name, text });
+            logs.push(Logged { name, text: as_rendered(text) });
         } else {
             samples.push(sample(name, &text, trimmer).with_context(|| file.display().to_string())?);
         }
@@ -146,6 +147,11 @@ pub fn load(paths: &[PathBuf], home: &Home, trimmer: &Trimmer) -> Result<Input> 
             Err(hinted("these are both requests (.json) and prompt logs (.txt)", "verify one kind at a time"))
         }
     }
+}
+
+/// On Windows llama-server writes its logs in text mode, which puts a CR before every LF.
+fn as_rendered(log: String) -> String {
+    if log.matches('\n').count() == log.matches("\r\n").count() { log.replace("\r\n", "\n") } else { log }
 }
 
 fn has_extension(path: &Path, wanted: &str) -> bool {

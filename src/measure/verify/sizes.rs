@@ -197,9 +197,8 @@ pub fn largest(before: &Side, after: &Side, dropped_sections: &[String]) -> Vec<
         };
         Leftover { name: name.map_or(format!("{opening}…"), String::from), bytes: text.len(), setting }
     };
-    let sections = prompt::sections(after.system_text());
-    let sections =
-        sections.iter().map(|s| block(s.name.as_deref(), s.text, !before.system_text().contains(s.text)));
+    let sections = prompt::sections(after.system_text())
+        .map(|s| block(s.name.as_deref(), s.text, !before.system_text().contains(s.text)));
     let context = after.history().iter().filter(|message| is_context(message));
     let context = context
         .map(|message| block(injected(message).and_then(Injected::section_name), &message.content, false));

@@ -1,52 +1,45 @@
-//! `POST /v1/chat/completions`. The response's body owns the work, so a client that leaves cancels it.
+//! `POST /v1/chat/completions`: reads the request, has it answered, and records it.
 
-use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use axum::Json;
+use axum::Extension;
 use axum::body::{Body, HttpBody};
 use axum::extract::State;
-use axum::http::{StatusCode, header};
-use axum::response::{IntoResponse, Response};
+use axum::http::StatusCode;
+use axum::response::Response;
 use bytes::Bytes;
-use futures_util::future::BoxFuture;
-use futures_util::{FutureExt, StreamExt, stream};
+use futures_util::StreamExt;
 use jiff::Timestamp;
-use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
 use super::journal::Exchange;
-use super::wire::{Envelope, Failure, HEARTBEAT};
+use super::reply::{End, Reply};
+use super::wire::{Envelope, Failure};
 use super::{Proxy, Settings};
 use crate::backend::{self, TokenCounts};
 use crate::engine::relay::{Ending, Job, Output, Piece};
 use crate::engine::trim::request::MAX_REQUEST_BYTES;
 
-/// How far the model may run ahead of a client that reads slowly.
-const QUEUED_PIECES: usize = 32;
 /// How long the rest of a refused body is read and thrown away.
 const LINGER: Duration = Duration::from_secs(5);
 const BOM: &[u8] = "\u{feff}".as_bytes();
 
-pub async fn completions(State(proxy): State<Arc<Proxy>>, body: Body) -> Result<Response, Failure> {
+pub async fn completions(
+    State(proxy): State<Arc<Proxy>>,
+    Extension(settings): Extension<Arc<Settings>>,
+    body: Body,
+) -> Result<Response, Failure> {
     let body = read(body).await?;
-    let settings = proxy.settings();
     let text = std::str::from_utf8(&body)
         .map_err(|_| Failure::new(StatusCode::BAD_REQUEST, "invalid_request", "the body is not UTF-8"))?;
     let job = Job::prepare(text, &settings.trimmer, &settings.config.proxy)?;
     let envelope = Envelope::new(&job.request.model);
     let (streams, wants_usage) = (job.streams, job.wants_usage);
     let heartbeat = Duration::from_secs(settings.config.proxy.heartbeat_seconds.get());
-    let (output, pieces) = mpsc::channel(QUEUED_PIECES);
-    let work = answer(proxy, settings, body, job, output).boxed();
-    let reply = Reply { work, pieces, end: None };
-    if streams {
-        streamed(reply, envelope, wants_usage, heartbeat).await
-    } else {
-        whole(reply, envelope).await
-    }
+    let reply = Reply::of(envelope, |output| answer(proxy, settings, body, job, output));
+    if streams { reply.streamed(wants_usage, heartbeat).await } else { reply.whole().await }
 }
 
 async fn read(body: Body) -> Result<Bytes, Failure> {
@@ -96,8 +89,9 @@ async fn answer(proxy: Arc<Proxy>, settings: Arc<Settings>, body: Bytes, job: Jo
             Failure::from(error)
         }),
     };
-    if let Some(saving) = entry.close(Some(&end)) {
-        saving.await.ok();
+    // A capture is on disk by the time that the client has its answer.
+    if let Some(recording) = entry.close(Some(&end)).filter(|_| proxy.captures(&settings)) {
+        recording.await.ok();
     }
     end
 }
@@ -105,7 +99,7 @@ async fn answer(proxy: Arc<Proxy>, settings: Arc<Settings>, body: Bytes, job: Jo
 /// A request's entry in the journal, which is made even if its client leaves.
 struct Entry<'a> {
     proxy: &'a Arc<Proxy>,
-    settings: &'a Settings,
+    settings: &'a Arc<Settings>,
     body: Bytes,
     job: Option<Job>,
     at: Timestamp,
@@ -113,7 +107,7 @@ struct Entry<'a> {
 }
 
 impl Entry<'_> {
-    /// Returns the task that saves the capture, if one is wanted.
+    /// Returns the task that records the request, so that the answer need not wait for the log.
     fn close(&mut self, end: Option<&End>) -> Option<JoinHandle<()>> {
         let mut job = self.job.take()?;
         let (outcome, tokens) = match end {
@@ -126,7 +120,7 @@ impl Entry<'_> {
             }
             None => ("cancelled".into(), TokenCounts::default()),
         };
-        let exchange = self.proxy.journal.record(Exchange {
+        let exchange = Exchange {
             id: 0,
             at: self.at,
             model: job.request.model.clone(),
@@ -140,17 +134,29 @@ impl Entry<'_> {
             accepted: job.accepted,
             body: std::mem::take(&mut self.body),
             request: job.request,
-        });
-        let config = &self.settings.config.proxy;
-        let runtime = tokio::runtime::Handle::try_current()
-            .ok()
-            .filter(|_| self.proxy.options.capture || config.capture)?;
-        let (proxy, max_bytes) = (self.proxy.clone(), config.capture_megabytes.get().saturating_mul(1 << 20));
-        Some(runtime.spawn_blocking(move || {
-            if let Err(error) = exchange.capture().and_then(|capture| capture.save(&proxy.home, max_bytes)) {
-                proxy.journal.log(format!("saved no capture: {error:#}"));
+        };
+        let runtime = tokio::runtime::Handle::try_current().ok()?;
+        Some(runtime.spawn(self.proxy.clone().record(exchange, self.settings.clone())))
+    }
+}
+
+impl Proxy {
+    pub fn captures(&self, settings: &Settings) -> bool {
+        self.options.capture || settings.config.proxy.capture
+    }
+
+    async fn record(self: Arc<Self>, exchange: Exchange, settings: Arc<Settings>) {
+        let exchange = self.journal.record(exchange);
+        if !self.captures(&settings) {
+            return;
+        }
+        let max_bytes = settings.config.proxy.capture_megabytes.get().saturating_mul(1 << 20);
+        let save = move || {
+            if let Err(error) = exchange.capture().and_then(|capture| capture.save(&self.home, max_bytes)) {
+                self.journal.log(format!("saved no capture: {error:#}"));
             }
-        }))
+        };
+        tokio::task::spawn_blocking(save).await.ok();
     }
 }
 
@@ -158,75 +164,4 @@ impl Drop for Entry<'_> {
     fn drop(&mut self) {
         self.close(None);
     }
-}
-
-type End = Result<Ending, Failure>;
-
-enum Next {
-    Piece(Piece),
-    End(End),
-}
-
-/// Drives the work while it is read.
-struct Reply {
-    work: BoxFuture<'static, End>,
-    pieces: mpsc::Receiver<Piece>,
-    end: Option<End>,
-}
-
-impl Reply {
-    /// Safe to cancel, but not to call after the end.
-    async fn next(&mut self) -> Next {
-        if self.end.is_none() {
-            tokio::select! {
-                biased;
-                Some(piece) = self.pieces.recv() => return Next::Piece(piece),
-                end = &mut self.work => self.end = Some(end),
-            }
-        }
-        match self.pieces.try_recv() {
-            Ok(piece) => Next::Piece(piece),
-            Err(_) => Next::End(self.end.take().expect("the work has ended")),
-        }
-    }
-}
-
-async fn whole(mut reply: Reply, envelope: Envelope) -> Result<Response, Failure> {
-    let (mut content, mut thinking) = (String::new(), String::new());
-    loop {
-        match reply.next().await {
-            Next::Piece(Piece::Content(text)) => content += &text,
-            Next::Piece(Piece::Thinking(text)) => thinking += &text,
-            Next::End(end) => return Ok(Json(envelope.whole(content, thinking, &end?)).into_response()),
-        }
-    }
-}
-
-/// The headers wait for one heartbeat at most, so that a quick failure still gets its own status.
-async fn streamed(
-    mut reply: Reply,
-    envelope: Envelope,
-    wants_usage: bool,
-    heartbeat: Duration,
-) -> Result<Response, Failure> {
-    let first = match timeout(heartbeat, reply.next()).await.ok() {
-        Some(Next::End(Err(failure))) => return Err(failure),
-        first => first,
-    };
-    let opening = envelope.opening();
-    let events = move |next: Option<Next>, reply: Reply| match next {
-        None => (HEARTBEAT.to_owned(), Some(reply)),
-        Some(Next::Piece(piece)) => (envelope.piece(piece), Some(reply)),
-        Some(Next::End(Ok(ending))) => (envelope.closing(&ending, wants_usage), None),
-        Some(Next::End(Err(failure))) => (failure.event(), None),
-    };
-    let (first, reply) = events(first, reply);
-    let rest = stream::unfold((reply, events), move |(reply, events)| async move {
-        let mut reply = reply?;
-        let (text, reply) = events(timeout(heartbeat, reply.next()).await.ok(), reply);
-        Some((text, (reply, events)))
-    });
-    let body = stream::iter([opening + &first]).chain(rest).map(Ok::<_, Infallible>);
-    let headers = [(header::CONTENT_TYPE, "text/event-stream"), (header::CACHE_CONTROL, "no-cache")];
-    Ok((headers, Body::from_stream(body)).into_response())
 }

@@ -13,8 +13,8 @@ use base64::Engine;
 use secrecy::{ExposeSecret, SecretString};
 use sha2::{Digest, Sha256};
 
-use super::Proxy;
 use super::wire::Failure;
+use super::{Proxy, Settings};
 use crate::backend::{Endpoint, default_endpoints};
 use crate::store::hinted;
 
@@ -30,7 +30,7 @@ impl Door {
         Ok(Self { proxy, on_loopback: address.ip().is_loopback() })
     }
 
-    fn check(&self, headers: &HeaderMap) -> Result<(), Failure> {
+    fn check(&self, headers: &HeaderMap, settings: &Settings) -> Result<(), Failure> {
         let text = |name| headers.get(name).map(|value: &HeaderValue| value.to_str().unwrap_or_default());
         let host = text(header::HOST).unwrap_or_default();
         let forbidden = |message| Err(Failure::new(StatusCode::FORBIDDEN, "forbidden", message));
@@ -41,7 +41,7 @@ impl Door {
         if text(header::ORIGIN).is_some_and(|origin| origin.strip_prefix("http://") != Some(host)) {
             return forbidden("requests from other web pages are refused");
         }
-        let is_admitted = match self.proxy.token() {
+        let is_admitted = match self.proxy.token(settings) {
             // Digests are compared, so that the time taken tells nothing about the token.
             Some(token) => text(header::AUTHORIZATION)
                 .and_then(credential)
@@ -59,7 +59,8 @@ impl Proxy {
     pub fn check_address(&self, address: SocketAddr) -> Result<()> {
         let is_here =
             |backend: &Endpoint| backend.is_loopback() && backend.url().port() == Some(address.port());
-        let named = self.options.choice.endpoint(&self.settings().config).cloned();
+        let settings = self.settings();
+        let named = self.options.choice.endpoint(&settings.config);
         if named.is_none() && default_endpoints().iter().any(is_here) {
             return Err(hinted(
                 format!(
@@ -69,13 +70,13 @@ impl Proxy {
                 "listen on another port, or name the model server with `--endpoint`",
             ));
         }
-        if named.as_ref().is_some_and(is_here) {
+        if named.is_some_and(is_here) {
             return Err(hinted(
                 format!("the proxy and its backend can't both be on port {}", address.port()),
                 "`--endpoint` names the model server, and `--listen` the proxy",
             ));
         }
-        if address.ip().is_loopback() || self.token().is_some() {
+        if address.ip().is_loopback() || self.token(&settings).is_some() {
             return Ok(());
         }
         Err(hinted(
@@ -84,15 +85,20 @@ impl Proxy {
         ))
     }
 
-    fn token(&self) -> Option<SecretString> {
-        let token = self.options.token.clone().or_else(|| self.settings().config.proxy.token.clone());
+    fn token<'a>(&'a self, settings: &'a Settings) -> Option<&'a SecretString> {
+        let token = self.options.token.as_ref().or(settings.config.proxy.token.as_ref());
         token.filter(|token| !token.expose_secret().trim().is_empty())
     }
 }
 
-pub async fn admit(State(door): State<Door>, request: Request, next: Next) -> Response {
-    match door.check(request.headers()) {
-        Ok(()) => next.run(request).await,
+/// Hands on the settings that it has used, so that a request looks at their files only once.
+pub async fn admit(State(door): State<Door>, mut request: Request, next: Next) -> Response {
+    let settings = door.proxy.settings();
+    match door.check(request.headers(), &settings) {
+        Ok(()) => {
+            request.extensions_mut().insert(settings);
+            next.run(request).await
+        }
         Err(failure) if failure.status == StatusCode::UNAUTHORIZED => {
             ([(header::WWW_AUTHENTICATE, "Basic realm=\"dsh-bench\"")], failure).into_response()
         }

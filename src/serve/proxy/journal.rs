@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 
 use crate::backend::ChatRequest;
 use crate::engine::relay::{Purpose, locked};
-use crate::engine::trim::Saving;
+use crate::engine::trim::{Saving, json};
 use crate::store::captures::Capture;
 
 const KEPT_LINES: usize = 200;
@@ -48,9 +48,9 @@ pub struct Exchange {
 }
 
 impl Exchange {
-    /// The JSON that the client sent.
+    /// The JSON that the client sent, in a form that any parser reads.
     pub fn before(&self) -> String {
-        String::from_utf8_lossy(&self.body).into_owned()
+        json::mended(&String::from_utf8_lossy(&self.body)).into_owned()
     }
 
     /// The JSON after trimming and fitting, in OpenAI's form.

@@ -4,6 +4,7 @@ mod chat;
 mod door;
 mod journal;
 mod models;
+mod reply;
 mod settings;
 mod wire;
 

@@ -86,7 +86,7 @@ impl Proxy {
             let window = relay.known_window().map_or_else(
                 || {
                     format!(
-                        "unknown, so it can't be enforced; measure it with `dsh-bench {id}` or set `context`"
+                        "unknown, so long prompts are checked; measure it with `dsh-bench {id}` or set `context`"
                     )
                 },
                 |window| window.to_string(),

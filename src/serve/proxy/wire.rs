@@ -1,5 +1,7 @@
 //! Replies and errors in OpenAI's format.
 
+use std::fmt::{self, Write};
+
 use axum::Json;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
@@ -92,34 +94,37 @@ impl Envelope {
         Self { id, created, model: model.into(), chunk_start }
     }
 
-    fn chunk(&self, delta: Value, finish_reason: Value) -> String {
-        let choice = format!(r#"{{"index":0,"delta":{delta},"finish_reason":{finish_reason}}}"#);
-        format!("{}{choice}]}}\n\n", self.chunk_start)
+    fn add_chunk(&self, events: &mut String, delta: fmt::Arguments, finish_reason: Value) {
+        let start = &self.chunk_start;
+        writeln!(
+            events,
+            "{start}{{\"index\":0,\"delta\":{{{delta}}},\"finish_reason\":{finish_reason}}}]}}\n"
+        )
+        .expect("a string takes any text");
     }
 
-    pub fn opening(&self) -> String {
-        self.chunk(json!({"role": "assistant", "content": ""}), Value::Null)
+    pub fn add_opening(&self, events: &mut String) {
+        self.add_chunk(events, format_args!(r#""role":"assistant","content":"""#), Value::Null);
     }
 
-    pub fn piece(&self, piece: Piece) -> String {
-        let delta = match piece {
-            Piece::Content(text) => json!({"content": text}),
-            Piece::Thinking(text) => json!({"reasoning_content": text}),
+    pub fn add_piece(&self, events: &mut String, piece: Piece) {
+        let (key, text) = match piece {
+            Piece::Content(text) => ("content", text),
+            Piece::Thinking(text) => ("reasoning_content", text),
         };
-        self.chunk(delta, Value::Null)
+        self.add_chunk(events, format_args!(r#""{key}":{}"#, Value::String(text)), Value::Null);
     }
 
-    pub fn closing(&self, ending: &Ending, wants_usage: bool) -> String {
-        let mut events = String::new();
+    pub fn add_closing(&self, events: &mut String, ending: &Ending, wants_usage: bool) {
         for (index, mut call) in calls(ending).enumerate() {
             call["index"] = index.into();
-            events += &self.chunk(json!({"tool_calls": [call]}), Value::Null);
+            self.add_chunk(events, format_args!(r#""tool_calls":[{call}]"#), Value::Null);
         }
-        events += &self.chunk(json!({}), json!(ending.reason));
+        self.add_chunk(events, format_args!(""), json!(ending.reason));
         if let Some(usage) = usage(ending.tokens).filter(|_| wants_usage) {
-            events += &format!("{}],\"usage\":{usage}}}\n\n", self.chunk_start);
+            *events += &format!("{}],\"usage\":{usage}}}\n\n", self.chunk_start);
         }
-        events + "data: [DONE]\n\n"
+        *events += "data: [DONE]\n\n";
     }
 
     pub fn whole(&self, content: String, thinking: String, ending: &Ending) -> Value {

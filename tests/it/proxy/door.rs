@@ -5,10 +5,12 @@ use std::net::TcpStream;
 
 use dsh_bench::serve::proxy::{Options, Proxy};
 use dsh_bench::store::Home;
+use serde_json::json;
 
 use super::{Served, plain, task};
-use crate::sim::Sim;
+use crate::sim::{Flavour, Sim};
 use crate::support::Bench;
+use crate::trim::conversation::tool;
 
 #[tokio::test]
 async fn foreign_pages_and_host_names_are_refused() {
@@ -104,5 +106,24 @@ async fn captures_are_off_by_default_private_keyless_and_bounded() {
             std::os::unix::fs::PermissionsExt::mode(&path.metadata().unwrap().permissions()) & 0o077,
             0
         );
+    }
+}
+
+#[tokio::test]
+async fn half_an_emoji_or_half_a_call_in_the_history_stops_nothing() {
+    let request = task()
+        .with_tool(tool("mcp__HALF", &[], &[]))
+        .step("write", json!({"content": "a INNER"}), "b HALF")
+        .step("write", json!("CUT"), "Error");
+    let body = request.json().replace("HALF", r"\ud83d").replace("INNER", r"\\ude00");
+    let body = body.replace(r#"\"CUT\""#, r#"{\"content\": \"c"#);
+    for flavour in [Flavour::Llama, Flavour::Ollama] {
+        let sim = Sim::of(flavour).start();
+        let proxy = Served::start(Bench::new(&sim), &["--capture"]);
+        assert_eq!(proxy.posting(body.clone()).send().await.unwrap().status(), 200);
+        assert_eq!(sim.chats()[0].messages[4].content, "b \u{fffd}");
+        proxy.bench.write("request.json", &body);
+        proxy.bench.run(["trim", "request.json"]).ok().prints("b \u{fffd}");
+        proxy.bench.run(["verify", "request.json", "--no-timing"]).ok();
     }
 }

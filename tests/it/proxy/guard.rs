@@ -144,3 +144,27 @@ async fn the_checkpoint_carries_a_partly_seen_file_across_a_restart() {
         assert_eq!(Served::before(&sim).ask(&request).await.calls.is_empty(), is_refused);
     }
 }
+
+#[tokio::test]
+async fn a_required_caption_is_filled_in_and_nothing_else() {
+    let sim = Sim::llama().start();
+    let proxy = Served::before(&sim);
+    let optional = task().with("tools", json!([tool("bash", &["command"], &["description"])]));
+    for (request, written, caption) in [
+        (task(), json!({"command": "ls 目录"}), json!("ls 目录")),
+        (task(), json!({"command": "cd a\nrm b", "description": " "}), json!("cd a…")),
+        (task(), json!({"command": "ls", "description": "List"}), json!("List")),
+        (task(), json!({"workdir": "a"}), json!(null)),
+        (optional, json!({"command": "ls"}), json!(null)),
+    ] {
+        let answer = Answer::call("bash", written.clone());
+        sim.reconfigure(|sim| sim.always(answer));
+        let (_, sent) = proxy.ask(&request).await.calls.remove(0);
+        assert_eq!((&sent["command"], &sent["description"]), (&written["command"], &caption));
+    }
+
+    let fails = |request: Conversation| {
+        request.step("bash", json!({"command": "ls", "description": "ls"}), "[exit code: 2]")
+    };
+    assert!(proxy.ask(&fails(fails(task()))).await.text.contains("kept repeating"));
+}

@@ -83,27 +83,103 @@ async fn a_server_that_hides_its_window_is_believed_when_it_refuses_and_caught_w
     for overflow in [Overflow::Error, Overflow::CutToWindow] {
         let sim = Sim::openai().window(8192).overflow(overflow).start();
         let proxy = Served::before(&sim);
-        assert_eq!(proxy.ask(&after_reads(7)).await.finish, "stop");
+        assert_eq!(proxy.ask(&after_reads(5)).await.finish, "stop");
         assert!(proxy.ask(&after_reads(40)).await.is_overflow());
     }
 }
 
 #[tokio::test]
-async fn a_count_that_stops_growing_shows_a_silent_cut_and_gives_the_window() {
-    for overflow in [Overflow::CutToWindow, Overflow::CutToHalf] {
-        let sim = Sim::openai().window(8192).overflow(overflow).start();
-        let proxy = Served::before(&sim);
-        let mut reads = 0;
-        while !proxy.ask(&after_reads(reads)).await.is_overflow() {
-            reads += 1;
+async fn no_answer_to_a_cut_prompt_passes_on_a_server_that_hides_its_window() {
+    for overflow in [Overflow::CutToWindow, Overflow::CutToHalf, Overflow::DropThenError] {
+        for (window, drops_messages) in [(2048, true), (4096, false), (8192, true), (20000, false)] {
+            let sim = Sim::openai().window(window).overflow(overflow);
+            let sim = if drops_messages { sim } else { sim.keeping_messages() };
+            let sim = sim.respond(|chat| Answer::text(if chat.cut { "Cut" } else { "Whole" })).start();
+            let case = format!("{overflow:?} at {window}");
+
+            let just_over = after_reads(window / 780);
+            assert!(
+                Served::before(&sim).ask(&just_over).await.is_overflow() && sim.chats().len() < 6,
+                "{case}"
+            );
+
+            let proxy = Served::before(&sim);
+            let mut reads = 0;
+            loop {
+                let heard = proxy.ask(&after_reads(reads)).await;
+                if heard.is_overflow() {
+                    break;
+                }
+                assert_eq!(heard.text, "Whole", "{case}");
+                reads += 1;
+            }
+            assert!((reads + 1) * 800 > window / 2, "{case}: overflowed after {reads} reads");
+            assert!(proxy.ask(&after_reads(reads).compaction()).await.text.starts_with("Whole"), "{case}");
         }
-        assert!((1..=2).contains(&sim.chats().iter().filter(|chat| chat.cut).count()), "{overflow:?}");
-        let window =
-            proxy.get("/health").await["models"].as_array().unwrap().last().unwrap()["window"].clone();
-        assert!((7000..=8192).contains(&window.as_u64().unwrap()), "{window}");
-        assert_eq!(proxy.ask(&after_reads(reads).compaction()).await.finish, "stop");
-        assert!(!sim.chats().pop().unwrap().cut);
     }
+}
+
+#[tokio::test]
+async fn a_dropped_message_is_noticed_however_little_is_left() {
+    let sim = Sim::openai().window(4096).overflow(Overflow::CutToWindow).start();
+    let request = plain(&"word ".repeat(5000)).says("assistant", "Yes.").says("user", "Go on.");
+    assert!(Served::before(&sim).ask(&request).await.is_overflow());
+}
+
+#[tokio::test]
+async fn a_server_that_cuts_to_leave_room_for_the_cap_is_caught() {
+    let sim = Sim::openai().window(8192).overflow(Overflow::CutToWindow).reserving_output();
+    let sim = sim.respond(|chat| Answer::text(if chat.cut { "Cut" } else { "Whole" })).start();
+    let proxy = Served::before(&sim);
+    assert!(proxy.ask(&after_reads(5)).await.is_overflow());
+    assert_eq!(proxy.ask(&after_reads(4)).await.text, "Whole");
+}
+
+#[tokio::test]
+async fn a_server_with_room_is_probed_now_and_then_and_one_without_counts_never() {
+    for counts in [true, false] {
+        let sim = Sim::openai().window(32768).overflow(Overflow::CutToWindow);
+        let sim = if counts { sim } else { sim.without_usage() }.start();
+        let mut proxy = Served::before(&sim);
+        for reads in 0..16 {
+            assert_eq!(proxy.ask(&after_reads(reads)).await.finish, "stop");
+        }
+        let probes = sim.chats().len() - 16;
+        assert!(if counts { (1..=5).contains(&probes) } else { probes == 0 }, "{probes}");
+        if !counts {
+            proxy.process.wait_for_match("it may have cut this");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_model_that_writes_no_summary_is_stood_in_for() {
+    let history =
+        after_reads(3).step("bash", json!({"command": "make"}), "[exit code: 2]").says("user", "别用 make。");
+    for answer in [Answer::text(""), Answer::text("<think>Hm"), Answer::call("read", "{}")] {
+        let sim = small(Flavour::Llama).always(answer).start();
+        let proxy = Served::before(&sim);
+        let first = proxy.ask(&history.clone().compaction()).await;
+        let checkpoint = format!(
+            "This is an automatically generated checkpoint.\n\n<compacted-summary>{}</compacted-summary>",
+            first.text
+        );
+        let second = proxy.ask(&Conversation::new(&checkpoint).compaction()).await;
+        assert_eq!((&*first.finish, &second.text), ("stop", &first.text));
+        assert!(first.text.ends_with(
+            "User: Fix the bug.\nDone: read {\"file_path\":\"0.txt\"}\nDone: read {\"file_path\":\"1.txt\"}\n\
+             Done: read {\"file_path\":\"2.txt\"}\nFailed: bash {\"command\":\"make\"}\nUser: 别用 make。"
+        ));
+        let long = proxy.ask(&after_reads(300).compaction()).await.text;
+        assert!(long.contains("Fix the bug.") && long.contains("299.txt") && long.len() < 4096, "{long}");
+    }
+}
+
+#[tokio::test]
+async fn a_compaction_outlasts_a_call_that_the_server_cannot_read() {
+    let sim =
+        Sim::llama().script([Answer::error(500, "Failed to parse input"), Answer::text("Summary")]).start();
+    assert_eq!(Served::before(&sim).ask(&after_reads(1).compaction()).await.text, "Summary");
 }
 
 #[tokio::test]

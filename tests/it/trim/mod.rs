@@ -184,6 +184,22 @@ fn other_clients_run_code_and_the_off_preset_pass_byte_for_byte() {
 }
 
 #[test]
+fn tools_that_were_seen_before_count_only_as_the_requests_own() {
+    let warm = trimmer("");
+    warm.trim(&task().json()).unwrap();
+    let (messages, tools) = (&task().0["messages"], &task().0["tools"]);
+    for request in [
+        task().reads("a", 1).0,
+        json!({"tools": tools, "messages": messages}),
+        json!({"metadata": {"tools": tools}, "messages": messages, "tools": []}),
+        json!({"a\"tools": tools, "messages": messages}),
+    ] {
+        let body = request.to_string();
+        assert_eq!(warm.trim(&body).unwrap().body, trimmer("").trim(&body).unwrap().body);
+    }
+}
+
+#[test]
 fn the_ledger_goes_last_and_stays_out_of_a_compaction() {
     let request = task().reads("a.py", 1).says("assistant", "Done.").says("user", "Now b.").reads("b.py", 1);
     let trimmed = trim("ledger = true\nledger_turns = 1", &request);
@@ -203,7 +219,11 @@ fn wrong_settings_and_requests_are_named() {
     let deep = (0..40).fold(json!({}), |inner, _| json!({"items": inner}));
     let deep = task().with_tool(json!({"function": {"name": "mcp__deep", "parameters": deep}})).json();
     let deeper = format!(r#"{{"messages":[],"tools":{}{}}}"#, "[".repeat(200), "]".repeat(200));
+    let many_tools = task().with("tools", vec![json!({}); 2049]).json();
+    let many_messages = format!(r#"{{"messages":[{}{{}}]}}"#, r#"{"role":"user"},"#.repeat(125_000));
     for (body, named) in [
+        (&*many_tools, "2048 tools"),
+        (&many_messages, "250000 JSON values"),
         ("{}", "messages"),
         ("{\"messages\":[{}]}", "role"),
         (&deep, "mcp__deep"),
