@@ -147,9 +147,11 @@ async fn of_logs(logs: &[Logged], plan: &Plan<'_>) -> Verification {
     Verification { files: logs.len(), shown: name.clone(), after, checks, notes, ..Verification::default() }
 }
 
-/// How many tools a rendered prompt defines, with a template that writes them as JSON.
+/// How many tools a rendered prompt defines, with a template that writes them as JSON or as Qwen's tags.
 fn logged_tools(text: &str) -> usize {
-    static DEFINITION: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r#""name":\s*"[^"]+",\s*"description":"#).expect("the pattern is valid"));
+    static DEFINITION: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#""name":\s*"[^"]+",\s*"description":|<function>\s*<name>"#)
+            .expect("the pattern is valid")
+    });
     DEFINITION.find_iter(text).count()
 }

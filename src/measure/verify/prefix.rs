@@ -11,6 +11,9 @@ use crate::engine::trim::LEDGER_OPENING;
 
 const COMPACTION: &str = "DSH's compaction";
 const PRUNING: &str = "DSH pruned a tool result";
+const PLAN_MODE: &str = "plan mode began or ended";
+/// How far back a logged prompt is looked for that this one extends.
+const RECENT_LOGS: usize = 32;
 /// A rendered prompt ends with the opening of the answer, which the next one may write differently.
 const ANSWER_OPENING_BYTES: usize = 64;
 
@@ -68,7 +71,7 @@ fn compare(then: &Sample, now: &Sample) -> Turn {
     let plans = |sample: &Sample| prompt::has_section(sample.before.system_text(), prompt::PLAN_POLICY);
     let switched_mode = plans(then) != plans(now);
     if switched_mode {
-        allowed.push("plan mode began or ended".into());
+        allowed.push(PLAN_MODE.into());
     } else if tools(&then.after) != tools(&now.after) {
         let (was, is) = (offers(&then.after), offers(&now.after));
         if !was.iter().all(|offer| is.contains(offer)) || was.len() == is.len() {
@@ -113,29 +116,49 @@ fn offers(side: &Side) -> Vec<(&str, &str)> {
     each.collect()
 }
 
-/// A log has no messages to compare, so a prompt that is shorter than the last starts a new conversation.
 pub fn of_logs(logs: &[&Logged]) -> Check {
-    check(logs.windows(2).filter_map(|pair| {
-        let (then, now) = (&pair[0].text, &pair[1].text);
-        let stable = then.rfind(LEDGER_OPENING).unwrap_or(then.len());
-        let stable = stable - ANSWER_OPENING_BYTES.min(stable / 4);
-        let common = then.bytes().zip(now.bytes()).take_while(|(a, b)| a == b).count();
-        let gained = |marker: &str| now.matches(marker).count() > then.matches(marker).count();
-        let turn = if common >= stable {
-            Turn::Held
-        } else if [then, now].iter().any(|text| text.contains(prompt::COMPACTION_OPENING))
-            || gained(prompt::CHECKPOINT_OPENING)
-        {
-            Turn::Allowed(COMPACTION.into())
-        } else if gained(PRUNE_MARKER) {
-            Turn::Allowed(PRUNING.into())
-        } else if super::logged_tools(now) > super::logged_tools(then) || gained("\"sandbox_permissions\"") {
-            Turn::Allowed("a tool or parameter became needed".into())
-        } else if now.len() < then.len() {
-            return None;
-        } else {
-            Turn::Broken(format!("differs from {} at byte {common} of {}", pair[0].name, then.len()))
-        };
-        Some((pair[1].name.as_str(), turn))
+    check((1..logs.len()).filter_map(|at| {
+        let now = logs[at];
+        // A subagent's prompts, or one with a refusal that the client never saw, may come between two steps.
+        let mut recent =
+            logs[at.saturating_sub(RECENT_LOGS)..at].iter().rev().map(|then| compare_logs(then, now));
+        let last = recent.next()?;
+        let holds = |turn: &Option<Turn>| matches!(turn, Some(Turn::Held));
+        let turn = if holds(&last) { last } else { recent.find(holds).unwrap_or(last) };
+        Some((now.name.as_str(), turn?))
     }))
+}
+
+/// `None` if `now` starts another conversation.
+fn compare_logs(then: &Logged, now: &Logged) -> Option<Turn> {
+    let (then_name, then, now) = (&then.name, &then.text, &now.text);
+    let stable = then.rfind(LEDGER_OPENING).unwrap_or(then.len());
+    let stable = stable - ANSWER_OPENING_BYTES.min(stable / 4);
+    let common = then.bytes().zip(now.bytes()).take_while(|(a, b)| a == b).count();
+    let gained = |marker: &str| now.matches(marker).count() > then.matches(marker).count();
+    let plans = |text: &str| prompt::has_section(text, prompt::PLAN_POLICY);
+    // A log has no messages to compare. But a conversation grows after the task, where the runtime context is.
+    let after_task = |text: &str| {
+        text.rfind(LEDGER_OPENING)
+            .unwrap_or(text.len())
+            .saturating_sub(text.find(prompt::RUNTIME_OPENING).unwrap_or(0))
+    };
+    Some(if common >= stable {
+        Turn::Held
+    } else if [then, now].iter().any(|text| text.contains(prompt::COMPACTION_OPENING))
+        || gained(prompt::CHECKPOINT_OPENING)
+    {
+        Turn::Allowed(COMPACTION.into())
+    } else if gained(PRUNE_MARKER) {
+        Turn::Allowed(PRUNING.into())
+    } else if plans(then) != plans(now) {
+        Turn::Allowed(PLAN_MODE.into())
+    } else if super::logged_tools(now) > super::logged_tools(then) || gained(prompt::ESCALATION_PARAMETERS[0])
+    {
+        Turn::Allowed("a tool or parameter became needed".into())
+    } else if after_task(now) <= after_task(then) {
+        return None;
+    } else {
+        Turn::Broken(format!("differs from {then_name} at byte {common} of {}", then.len()))
+    })
 }

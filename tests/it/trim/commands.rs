@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::conversation::{Conversation, PLAN_MODE, SKILLS, tool_names};
+use super::conversation::{Conversation, PLAN_MODE, RUNTIME, SKILLS, tool_names};
 use super::task;
 use crate::proxy::Served;
 use crate::sim::{Flavour, Sim};
@@ -192,4 +192,22 @@ fn verify_reads_prompt_logs() {
     assert!(report["after"]["tools"] == 1 && details(&report, "prefix stable").contains("1 of 1"));
     bench.write("log/000000000004.txt", format!("10:01 {start}Task<assistant>Call, result<assistant>More"));
     bench.run(["verify", "log"]).fails().prints("at byte 0");
+}
+
+#[test]
+fn prompt_logs_from_windows_with_other_prompts_between_the_steps_pass() {
+    let bench = Bench::offline();
+    let first = |task: &str| format!("{}\n<user>{task}\n<user>{RUNTIME}\n<assistant>", "Rules.\n".repeat(40));
+    let prompts = [
+        first("Say hello."),
+        first("Another task, which is longer than the first."),
+        first("Another task, which is longer than the first.") + &"A call that the proxy refused.".repeat(9),
+        first("Another task, which is longer than the first.") + &"A call and its result.".repeat(90),
+    ];
+    for (time, prompt) in prompts.iter().enumerate() {
+        bench.write(format!("log/{time:012}.txt"), prompt.replace('\n', "\r\n"));
+    }
+    let report = bench.json(["verify", "log", "--must", "Rules.\nRules."]);
+    assert!(details(&report, "prefix stable").contains("held in 2 of 2"), "{report:#}");
+    assert_eq!(report["after"]["bytes"], prompts[3].len());
 }
