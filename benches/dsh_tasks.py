@@ -1,6 +1,7 @@
 """Real DSH on SmolLM2-1.7B in Ollama: eight small tasks through the proxy, and two of them direct.
 
-The report is written again after each task. A task passes if DSH ends by itself and its check holds.
+A task passes if DSH ends by itself and its check holds. After each task its row in the report is replaced;
+the other rows and the remarks below the table stay.
 """
 
 import argparse
@@ -165,19 +166,21 @@ def direct_tokens(log: str) -> str:
     return f"first prompt {cut[2]}, cut to {cut[1]}" if cut else "not reported"
 
 
-@dataclass
 class Report:
-    path: Path
-    preset: str
-    rows: list[str] = field(default_factory=list)
-    passes: dict[str, list[bool]] = field(default_factory=dict)
+    def __init__(self, path: Path, preset: str) -> None:
+        self.path, self.preset = path, preset
+        earlier = path.read_text() if path.exists() else ""
+        if earlier and f"--preset {preset}`" not in earlier:
+            raise SystemExit(f"{path} is about another preset: name a new --report")
+        rows = re.finditer(r"(?m)^\| (\w+) \| (proxy|direct) \|.*", earlier)
+        self.rows = {(row[1], row[2]): row[0] for row in rows}
+        self.remarks = earlier.rpartition(" |\n")[2]
 
     def add(
         self, task: Task, route: str, result: tuple[bool, str, float, str], tokens: str
     ) -> None:
         checked, ending, seconds, answer = result
         passed = checked and ending == "exit 0"
-        self.passes.setdefault(route, []).append(passed)
         quoted = " ".join(re.sub(r"[`|]", " ", answer).split())[:100] or " "
         cells = [
             task.name,
@@ -186,25 +189,33 @@ class Report:
             "holds" if checked else "fails",
             ending,
         ]
-        self.rows.append(
+        row = (
             "| " + " | ".join([*cells, f"{seconds:.0f}", tokens, f"`{quoted}`"]) + " |"
         )
-        print(self.rows[-1], flush=True)
+        self.rows[task.name, route] = row
+        print(row, flush=True)
+        self.save()
+
+    def save(self) -> None:
+        passes: dict[str, list[bool]] = {}
+        for (_, route), row in self.rows.items():
+            passes.setdefault(route, []).append(row.split(" | ")[2] == "pass")
         totals = "; ".join(
-            f"{name}: {sum(runs)} of {len(runs)} passed"
-            for name, runs in self.passes.items()
+            f"{route}: {sum(runs)} of {len(runs)} passed"
+            for route, runs in passes.items()
         )
         lines = [
             "# DSH tasks on SmolLM2-1.7B\n",
             f"Made by `benches/dsh_tasks.py BINARY --preset {self.preset}` on {machine()}, with Ollama.",
             "One run of each task at the model's own temperature, so a second run may differ.",
+            "Each row is the latest run of its task, and the script may have been run for some tasks only.",
             f"Through the proxy a task has {LIMIT} s (the first {FIRST_LIMIT} s); the direct ones share the rest.",
             "Direct, Ollama has its default window of 4096, and DSH is told 32768 so that it asks for a full answer.",
             f"\n**{totals}.**\n",
             "| task | route | result | check | DSH | seconds | tokens | answer |\n|---|---|---|---|---|---|---|---|",
         ]
         self.path.parent.mkdir(exist_ok=True)
-        self.path.write_text("\n".join(lines + self.rows) + "\n")
+        self.path.write_text("\n".join([*lines, *self.rows.values(), self.remarks]))
 
 
 def main() -> None:

@@ -15,79 +15,96 @@ import tempfile
 import threading
 import time
 from contextlib import ExitStack
+from functools import cache
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from serving import free_port, machine, server
 
-MODEL = "stub"
-HOLD = b"keep this stream open"
+# The stub's models: one answers in one chunk, one in many, and one never ends its answer.
+SHORT, LONG, ENDLESS = "short", "long", "endless"
+MODELS = [SHORT, LONG, ENDLESS]
+LONG_CHUNKS = 2000
+WINDOW = 10_000_000
 STREAMS = 200
 # LiteLLM does not start without a key. The other routes ignore it.
 KEY = f"sk-{secrets.token_hex(32)}"
 
 
-def event(delta: dict[str, str], finish: str | None = None) -> bytes:
-    choice = {"index": 0, "delta": delta, "finish_reason": finish}
+def event(text: str | None, native: bool) -> bytes:
+    """A piece of the answer, or with no text its end. `native` is Ollama's own format."""
+    message = {"role": "assistant", "content": text or ""}
+    if native:
+        line = {"model": SHORT, "message": message, "done": text is None}
+        return f"{json.dumps(line)}\n".encode()
+    choice = {"index": 0, "delta": message, "finish_reason": None if text else "stop"}
     chunk = {
         "id": "1",
         "object": "chat.completion.chunk",
         "created": 1,
-        "model": MODEL,
+        "model": SHORT,
         "choices": [choice],
     }
-    return f"data: {json.dumps(chunk)}\n\n".encode()
+    end = "" if text else "data: [DONE]\n\n"
+    return f"data: {json.dumps(chunk)}\n\n{end}".encode()
 
 
 def chunked(data: bytes) -> bytes:
     return b"%x\r\n%s\r\n" % (len(data), data)
 
 
-OPENING = (
-    b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n"
-    + chunked(event({"role": "assistant", "content": "Done."}))
-)
-CLOSING = chunked(event({}, "stop") + b"data: [DONE]\n\n") + chunked(b"")
+@cache
+def chat_reply(model: str, native: bool) -> bytes:
+    words = [f" w{n}" for n in range(LONG_CHUNKS if model == LONG else 0)]
+    events = [event(text, native) for text in [*words, "Done."]]
+    ending = [] if model == ENDLESS else [event(None, native), b""]
+    head = b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n"
+    return head + b"".join(map(chunked, events + ending))
+
+
+def lookup_reply(path: bytes, native: bool) -> bytes:
+    routes: dict[bytes, object] = {b"/v1/models": {"data": [{"id": m} for m in MODELS]}}
+    if native:
+        routes[b"/api/version"] = {"version": "0.24.0"}
+        routes[b"/api/tags"] = {"models": [{"name": m} for m in MODELS]}
+    text = json.dumps(routes.get(path, {"error": "no such route"})).encode()
+    status = b"200 OK" if path in routes else b"404 Not Found"
+    return b"HTTP/1.1 %s\r\nContent-Length: %d\r\n\r\n%s" % (status, len(text), text)
 
 
 def read_head(reader: BinaryIO) -> bytes:
     return b"".join(iter(lambda: reader.readline().strip(b"\r\n"), b""))
 
 
-def answer(connection: socket.socket) -> None:
+def answer(connection: socket.socket, native: bool) -> None:
     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     with connection, connection.makefile("rb") as reader:
         while head := read_head(reader):
             length = re.search(rb"(?i)content-length: (\d+)", head)
             body = reader.read(int(length[1])) if length else b""
-            if head.startswith(b"POST /v1/chat/completions"):
-                connection.sendall(
-                    OPENING
-                    if len(body) < 99_999 and HOLD in body
-                    else OPENING + CLOSING
-                )
+            path, model = head.split()[1], re.search(rb'"model": ?"(\w+)"', body)
+            if b"/chat" in path and model:
+                connection.sendall(chat_reply(model[1].decode(), native))
             else:
-                found = head.startswith(b"GET /v1/models")
-                text = json.dumps(
-                    {"data": [{"id": MODEL}]} if found else {"error": "no such route"}
-                ).encode()
-                status = b"200 OK" if found else b"404 Not Found"
-                connection.sendall(
-                    b"HTTP/1.1 %s\r\nContent-Length: %d\r\n\r\n%s"
-                    % (status, len(text), text)
-                )
+                connection.sendall(lookup_reply(path, native))
 
 
-def stub(listener: socket.socket) -> None:
-    while True:
-        threading.Thread(
-            target=answer, args=(listener.accept()[0],), daemon=True
-        ).start()
+def stub(native: bool) -> int:
+    """Starts a backend in a process of its own, and gives its port."""
+    listener = socket.create_server(("127.0.0.1", 0), backlog=2 * STREAMS)
+
+    def accept() -> None:
+        while True:
+            arguments = (listener.accept()[0], native)
+            threading.Thread(target=answer, args=arguments, daemon=True).start()
+
+    multiprocessing.get_context("fork").Process(target=accept, daemon=True).start()
+    return int(listener.getsockname()[1])
 
 
-def post(request: dict[str, Any]) -> bytes:
+def post(request: dict[str, Any], model: str = SHORT) -> bytes:
     body = json.dumps(
-        request | {"model": MODEL}, separators=(",", ":"), ensure_ascii=False
+        request | {"model": model}, separators=(",", ":"), ensure_ascii=False
     ).encode()
     head = "POST /v1/chat/completions HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Type: application/json\r\n"
     return (
@@ -107,8 +124,8 @@ class Client:
         """Milliseconds from the first byte sent to the end of the reply."""
         start = time.perf_counter()
         self.socket.sendall(message)
-        reply = b""
-        while until not in reply:
+        reply = bytearray()
+        while until not in reply[-300:]:
             piece = self.socket.recv(65536)
             reply += piece
             if not piece or not reply.startswith(b"HTTP/1.1 200"):
@@ -122,7 +139,8 @@ class Client:
 def with_reads(request: dict[str, Any], size: int) -> dict[str, Any]:
     """The conversation after so many reads of 5 kB that it has `size` bytes."""
     messages = list(request["messages"])
-    while len(post(request | {"messages": messages})) < size:
+    size -= len(post(request))
+    while size > 0:
         name = f"file{len(messages)}"
         lines = "".join(
             f'{n}:     total += lookup(table, "{name}", {n})  # adds the row to the sum\n'
@@ -135,6 +153,7 @@ def with_reads(request: dict[str, Any], size: int) -> dict[str, Any]:
         }
         messages.append({"role": "assistant", "content": None, "tool_calls": [call]})
         messages.append({"role": "tool", "tool_call_id": name, "content": lines})
+        size -= len(json.dumps(messages[-2:], separators=(",", ":")))
     return request | {"messages": messages}
 
 
@@ -182,31 +201,27 @@ def footprint(request: dict[str, Any], port: int, pid: int, requests: int) -> No
         client.call(message)
         if done in (requests // 100, requests // 10, requests):
             memory(f"after {done} requests", pid)
-    held = post(
-        request
-        | {
-            "messages": [
-                *request["messages"],
-                {"role": "user", "content": HOLD.decode()},
-            ]
-        }
-    )
+    held = post(request, ENDLESS)
     streams = [Client(port) for _ in range(STREAMS)]
     for stream in streams:
         stream.call(held, until=b"Done.")
     memory(f"{STREAMS} open streams", pid)
 
 
-def litellm(program: Path, upstream: str, port: int, scratch: Path) -> list[str]:
-    route = {
-        "model": f"openai/{MODEL}",
-        "api_base": f"{upstream}/v1",
-        "api_key": "local",
-    }
+def serve(binary: str, upstream: int, port: int, scratch: Path) -> list[str]:
+    command = [binary, "serve", "--home", str(scratch), "--context", str(WINDOW)]
+    command += ["--endpoint", f"http://127.0.0.1:{upstream}"]
+    return [*command, "--listen", f"127.0.0.1:{port}"]
+
+
+def litellm(program: Path, upstream: int, port: int, scratch: Path) -> list[str]:
+    route = {"api_base": f"http://127.0.0.1:{upstream}/v1", "api_key": "local"}
+    models = [
+        {"model_name": model, "litellm_params": route | {"model": f"openai/{model}"}}
+        for model in MODELS
+    ]
     config = scratch / "litellm.yaml"
-    config.write_text(
-        json.dumps({"model_list": [{"model_name": MODEL, "litellm_params": route}]})
-    )
+    config.write_text(json.dumps({"model_list": models}))
     return [
         str(program),
         "--config",
@@ -236,32 +251,19 @@ def main() -> None:
     args = parser.parse_args()
     request = json.loads(args.request.read_text())
 
-    listener = socket.create_server(("127.0.0.1", 0), backlog=2 * STREAMS)
-    multiprocessing.get_context("fork").Process(
-        target=stub, args=(listener,), daemon=True
-    ).start()
-    ports = {"direct": listener.getsockname()[1], "dsh-bench": free_port()}
-    upstream = f"http://127.0.0.1:{ports['direct']}"
+    upstream = stub(native=False)
+    upstreams = {"dsh-bench": upstream, "dsh-bench to Ollama's API": stub(native=True)}
+    ports = {"direct": upstream}
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        serve = [
-            args.binary,
-            "serve",
-            "--home",
-            str(scratch),
-            "--endpoint",
-            upstream,
-            "--context",
-            "1000000",
-        ]
-        serve += ["--listen", f"127.0.0.1:{ports['dsh-bench']}"]
         print(
             f"# The proxy's own cost\n\n{machine()}. Made by `benches/proxy_overhead.py BINARY {args.request.name}`.\n"
         )
         with ExitStack() as proxies:
-            proxies.enter_context(
-                server(serve, ports["dsh-bench"], scratch / "serve.log")
-            )
+            for name, backend in upstreams.items():
+                ports[name] = port = free_port()
+                command = serve(args.binary, backend, port, scratch)
+                proxies.enter_context(server(command, port, scratch / f"{port}.log"))
             if args.litellm:
                 ask = "import importlib.metadata as m; print('LiteLLM', m.version('litellm'))"
                 name = subprocess.check_output(
@@ -283,13 +285,14 @@ def main() -> None:
                 "| request | route | n | median ms | p90 ms | added at the median |\n|---|---|---|---|---|---|"
             )
             latency("first step", post(request), ports, args.rounds, 50)
-            latency(
-                "1 MB", post(with_reads(request, 1_000_000)), ports, args.rounds, 10
-            )
-        pid = stack.enter_context(
-            server(serve, ports["dsh-bench"], scratch / "serve.log")
-        )
-        footprint(request, ports["dsh-bench"], pid, args.requests)
+            megabyte = post(with_reads(request, 1_000_000))
+            latency("1 MB", megabyte, ports, args.rounds, 10)
+            latency("10 MB", post(with_reads(request, 10_000_000)), ports, 1, 5)
+            latency(f"{LONG_CHUNKS} chunks back", post(request, LONG), ports, 1, 10)
+        port = free_port()
+        command = serve(args.binary, upstream, port, scratch)
+        pid = stack.enter_context(server(command, port, scratch / "memory.log"))
+        footprint(request, port, pid, args.requests)
 
 
 if __name__ == "__main__":
