@@ -15,6 +15,7 @@ mod proxy;
 mod reports;
 mod setup;
 mod sim;
+mod stored;
 mod support;
 mod tools;
 mod transform;
