@@ -2,7 +2,8 @@
 
     python benches/speed_vs_benchy.py target/release/dsh-bench PATH_TO_LLAMA_BENCHY
 
-Each tool takes the same number of samples, so that their times compare at the same precision.
+Both tools are timed to the same precision. llama-benchy has no rule for stopping, so an untimed run first finds the
+number of samples that it needs under dsh-bench's rule.
 """
 
 import argparse
@@ -13,22 +14,34 @@ import subprocess
 import sys
 import tempfile
 import time
+from dataclasses import dataclass
 from pathlib import Path
 
 from serving import ROOT, free_port, machine, server
 
 MODEL, TOKENIZER = "smol:135M", "HuggingFaceTB/SmolLM2-135M-Instruct"
 PROMPT, OUTPUT = "256", "32"
+PRECISION, TRIALS = 0.03, 3
 # Student's quantile by sample count.
 T = dict(
     enumerate([4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262, 2.228, 2.201], 3)
 )
 
 
-def interval(samples: list[float]) -> str:
-    mean = statistics.mean(samples)
-    margin = T[len(samples)] * statistics.stdev(samples) / len(samples) ** 0.5
-    return f"{mean:.1f} ({mean - margin:.1f}–{mean + margin:.1f})"
+@dataclass
+class Rate:
+    value: float
+    margin: float
+    n: int
+
+    @staticmethod
+    def of(samples: list[float]) -> "Rate":
+        n = len(samples)
+        margin = T[n] * statistics.stdev(samples) / n**0.5
+        return Rate(statistics.mean(samples), margin, n)
+
+    def __str__(self) -> str:
+        return f"{self.value:.1f} ± {self.margin / self.value:.1%}, n={self.n}"
 
 
 def timed(command: list[str]) -> tuple[str, float]:
@@ -39,12 +52,50 @@ def timed(command: list[str]) -> tuple[str, float]:
     return done.stdout, time.monotonic() - started
 
 
-def logged(log: Path, samples: int) -> str:
-    """The rates of the last full-sized requests, as the server printed them."""
-    pair = r"prompt eval time.*?/ +(\d+) tokens.*?([\d.]+) tokens per second.*?eval time.*?/ +(\d+) tokens.*?([\d.]+) tokens per second"
-    requests = re.findall(pair, log.read_text(), re.DOTALL)
-    full = [r for r in requests if int(r[0]) > 200 and r[2] == OUTPUT][-samples:]
-    return " | ".join(interval([float(r[column]) for r in full]) for column in (1, 3))
+def logged(log: Path, start: int) -> list[Rate]:
+    """The rates of the full-sized requests from `start` on, as the server printed them."""
+    lines = re.findall(
+        r"(prompt)? eval time.*?/ +(\d+) tokens.*?([\d.]+) tokens per second",
+        log.read_text()[start:],
+    )
+    read = [float(rate) for prompt, n, rate in lines if prompt and int(n) > 200]
+    written = [float(rate) for prompt, n, rate in lines if not prompt and n == OUTPUT]
+    return [Rate.of(read[-max(T) :]), Rate.of(written[-max(T) :])]
+
+
+def ours(command: list[str]) -> tuple[list[Rate], float]:
+    flags = f"--prompt {PROMPT} --output {OUTPUT} --precision {PRECISION * 100:.0f}"
+    printed, seconds = timed([*command, "speed", MODEL, *flags.split()])
+    point = json.loads(printed)["points"][0]
+    rates = [point["prefillTokPerSec"], point["decodeTokPerSec"]]
+    return [
+        Rate(r["value"], (r["high"] - r["low"]) / 2, r["n"]) for r in rates
+    ], seconds
+
+
+def theirs(
+    command: list[str], runs: int, result: Path
+) -> tuple[list[list[float]], float]:
+    flags = f"--pp {PROMPT} --tg {OUTPUT} --exact-tg --no-cache --runs {runs} --skip-coherence --format json"
+    _, seconds = timed([*command, "--save-result", str(result), *flags.split()])
+    point = json.loads(result.read_text())["benchmarks"][0]
+    return [point[key]["values"] for key in ("pp_throughput", "tg_throughput")], seconds
+
+
+def runs_needed(samples: list[list[float]]) -> int:
+    for runs in T:
+        rates = [Rate.of(values[:runs]) for values in samples]
+        if all(rate.margin <= PRECISION * rate.value for rate in rates):
+            return runs
+    return max(T)
+
+
+def row(name: str, rates: list[Rate], by_server: list[Rate], seconds: float) -> str:
+    cells = [
+        f"{rate} | {logged.value:.1f}"
+        for rate, logged in zip(rates, by_server, strict=True)
+    ]
+    return f"| {name} | {' | '.join(cells)} | {seconds:.1f} |"
 
 
 def main() -> None:
@@ -61,38 +112,36 @@ def main() -> None:
         server(backend, port, log),
         server([*texts, "-d", str(ROOT / "corpora")], text_port, work / "texts.log"),
     ):
-        ours = [args.binary, "--endpoint", url, "--home", str(work), "--json"]
-        while subprocess.run(ours, capture_output=True, check=False).returncode:
+        bench = [args.binary, "--endpoint", url, "--home", str(work), "--json"]
+        benchy = [args.benchy, "--base-url", f"{url}/v1", "--model", MODEL]
+        benchy += ["--tokenizer", TOKENIZER]
+        benchy += ["--book-url", f"http://127.0.0.1:{text_port}/filler.txt"]
+        while subprocess.run(bench, capture_output=True, check=False).returncode:
             time.sleep(0.5)
-        printed, our_time = timed(
-            [*ours, "speed", MODEL, "--prompt", PROMPT, "--output", OUTPUT]
+        print(f"{MODEL} on llama-server, {machine()}.")
+        print(
+            f"{PROMPT} + {OUTPUT} tokens, until the 95% intervals are within {PRECISION:.0%}.\n"
         )
-        point = json.loads(printed)["points"][0]
-        rates = [point["prefillTokPerSec"], point["decodeTokPerSec"]]
-        samples = rates[0]["n"]
-        during_ours = logged(log, samples)
-        flags = f"--pp {PROMPT} --tg {OUTPUT} --exact-tg --no-cache --runs {samples} --skip-coherence --format json"
-        _, their_time = timed(
-            [args.benchy, "--base-url", f"{url}/v1", "--model", MODEL]
-            + ["--tokenizer", TOKENIZER, "--save-result", str(work / "benchy.json")]
-            + ["--book-url", f"http://127.0.0.1:{text_port}/filler.txt", *flags.split()]
+        print(
+            "| | prefill, tokens/s | by the server's log | decode, tokens/s | by the server's log | seconds |"
         )
-        theirs = json.loads((work / "benchy.json").read_text())["benchmarks"][0]
-        during_theirs = logged(log, samples)
-
-    our_rates = [f"{r['value']:.1f} ({r['low']:.1f}–{r['high']:.1f})" for r in rates]
-    their_rates = [
-        interval(theirs[key]["values"]) for key in ("pp_throughput", "tg_throughput")
-    ]
-    print(f"{MODEL} on llama-server, {machine()}.")
+        print("|---|---|---|---|---|---|")
+        result, shares = work / "benchy.json", []
+        for _ in range(TRIALS):
+            runs = runs_needed(theirs(benchy, max(T), result)[0])
+            start = len(log.read_text())
+            rates, our_time = ours(bench)
+            print(row("dsh-bench", rates, logged(log, start), our_time))
+            start = len(log.read_text())
+            samples, their_time = theirs(benchy, runs, result)
+            rates = [Rate.of(values) for values in samples]
+            print(
+                row("llama-benchy", rates, logged(log, start), their_time), flush=True
+            )
+            shares.append(our_time / their_time)
     print(
-        f"{samples} samples each of {PROMPT} + {OUTPUT} tokens, with 95% intervals.\n"
+        f"\nAt the median, dsh-bench took {statistics.median(shares):.0%} of llama-benchy's time."
     )
-    print("| | prefill, tokens/s | decode, tokens/s | seconds |\n|---|---|---|---|")
-    print(f"| dsh-bench | {' | '.join(our_rates)} | {our_time:.1f} |")
-    print(f"| the server's log meanwhile | {during_ours} | |")
-    print(f"| llama-benchy | {' | '.join(their_rates)} | {their_time:.1f} |")
-    print(f"| the server's log meanwhile | {during_theirs} | |")
 
 
 if __name__ == "__main__":
