@@ -162,7 +162,8 @@ impl Decoder {
             (tokens.prompt, tokens.output) = (whole.or(tokens.prompt), timings.predicted_n.or(tokens.output));
             (times.prefill, times.decode) = (duration(timings.prompt_ms), duration(timings.predicted_ms));
         }
-        if let Some(usage) = chunk.usage {
+        // No prompt is empty: a server that counts nothing may send zeros.
+        if let Some(usage) = chunk.usage.filter(|usage| usage.prompt_tokens != Some(0)) {
             tokens.prompt = usage.prompt_tokens.or(tokens.prompt);
             tokens.output = usage.completion_tokens.or(tokens.output);
             tokens.cached = usage.prompt_tokens_details.and_then(|d| d.cached_tokens).or(tokens.cached);

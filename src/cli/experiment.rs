@@ -82,15 +82,15 @@ impl Experiment {
 
     /// Measures what a profile would have told: the token rates, and the window where the server doesn't say.
     pub async fn learn_model(&mut self, progress: Progress<'_>) -> Result<()> {
-        let mut lab = self.lab(progress);
-        if !self.session.window_known {
-            let facts = window::facts(&mut lab, 0.3).await?;
-            window::settle(&mut lab, &facts, None).await?;
+        let (mut lab, mut window_known) = (self.lab(progress), self.session.window_known);
+        if !window_known {
+            let facts = window::facts(&mut lab, window::EXPERIMENT_TIME_SHARE).await?;
+            window_known = window::settle(&mut lab, &facts, None).await?.is_some();
         } else if self.session.profile.is_none() {
             let rates = in_budget(self.run.sample("rates", window::chars_per_token(&lab, false)).await)?;
             lab.llm.tokens = rates.flatten().map(Estimator).unwrap_or_default();
         }
-        self.session.llm = lab.llm;
+        (self.session.llm, self.session.window_known) = (lab.llm, window_known);
         Ok(())
     }
 

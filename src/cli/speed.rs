@@ -25,7 +25,7 @@ pub struct Args {
     /// Requests at once [default: 1, 2 and 4, or only 1 with `--prompt`]
     #[arg(long, value_name = "N,…", value_delimiter = ',', value_parser = value_parser!(u16).range(1..=256))]
     concurrency: Vec<u16>,
-    /// Stop at a point once its intervals are within this many percent
+    /// Stop sampling a rate once its interval is within this many percent
     #[arg(long, value_name = "PERCENT", default_value_t = 3, value_parser = value_parser!(u8).range(1..=50))]
     precision: u8,
 }
@@ -45,6 +45,7 @@ pub async fn run(args: Args, context: &Context) -> Result<ExitCode> {
         precision: f64::from(args.precision) / 100.0,
         most_rounds: MOST_ROUNDS,
         cached: true,
+        window_known: experiment.session.window_known,
     };
     let result = speed::measure(&experiment.lab(&show), &plan).await?;
     drop(progress);

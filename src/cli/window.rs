@@ -25,9 +25,10 @@ pub async fn run(Args { flags }: Args, context: &Context) -> Result<ExitCode> {
     let result = window::measure(experiment.lab(&|line| progress.show(line)), working).await?;
     drop(progress);
     experiment.amend_profile(context, |profile| {
-        let facts = profile.evidence.window.as_mut().filter(|facts| facts.in_force == result.facts.in_force);
-        if let Some(facts) = facts.filter(|_| result.complete) {
-            facts.usable = result.facts.usable;
+        let Some(stored) = &mut profile.evidence.window else { return };
+        stored.complete_with(&result.facts);
+        if result.complete && stored.in_force == result.facts.in_force {
+            stored.usable = result.facts.usable;
         }
     })?;
     experiment.finish(context, &result, result.complete, || report::experiments::window(&result))

@@ -52,6 +52,22 @@ impl Budget {
         }
     }
 
+    pub fn less(self, other: Self) -> Self {
+        Self {
+            time: self.time.saturating_sub(other.time),
+            prompt_tokens: self.prompt_tokens.saturating_sub(other.prompt_tokens),
+            output_tokens: self.output_tokens.saturating_sub(other.output_tokens),
+        }
+    }
+
+    pub fn max(self, other: Self) -> Self {
+        Self {
+            time: self.time.max(other.time),
+            prompt_tokens: self.prompt_tokens.max(other.prompt_tokens),
+            output_tokens: self.output_tokens.max(other.output_tokens),
+        }
+    }
+
     pub fn min(self, other: Self) -> Self {
         Self {
             time: self.time.min(other.time),
@@ -84,13 +100,10 @@ impl Meter {
 
     pub fn remaining(&self) -> Budget {
         let spent = self.usage();
-        Budget {
-            time: self.budget.time.saturating_sub(self.started.elapsed()),
-            prompt_tokens: self
-                .budget
-                .prompt_tokens
-                .saturating_sub(spent.prompt_tokens - spent.cached_tokens),
-            output_tokens: self.budget.output_tokens.saturating_sub(spent.output_tokens),
-        }
+        self.budget.less(Budget {
+            time: self.started.elapsed(),
+            prompt_tokens: spent.prompt_tokens - spent.cached_tokens,
+            output_tokens: spent.output_tokens,
+        })
     }
 }

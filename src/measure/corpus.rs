@@ -63,6 +63,15 @@ pub fn filler(tokens: u32, estimator: &Estimator, rng: &mut impl Rng) -> Vec<&'s
     }
 }
 
+/// Text whose length is known without a tokenizer: each of its words is one token in all common vocabularies.
+pub fn one_token_words(count: u32) -> String {
+    const WORDS: [&str; 13] = [
+        " the", " and", " for", " was", " not", " you", " but", " can", " all", " one", " out", " new",
+        " day",
+    ];
+    WORDS.iter().cycle().take(count as usize).copied().collect()
+}
+
 /// Lines with their true causes. Labels hold only within one log.
 #[derive(Clone, Debug, Default, serde::Serialize)]
 pub struct Log {

@@ -2,7 +2,8 @@
 
 use anyhow::Result;
 use indexmap::IndexMap;
-use rand::seq::IndexedRandom;
+use rand::Rng;
+use rand::seq::{IndexedRandom, SliceRandom};
 use serde::Deserialize;
 
 use super::corpus::{self, Log};
@@ -11,6 +12,7 @@ use super::recall;
 use super::stats::{self, Estimate};
 use crate::backend::Error;
 use crate::engine::delegate::{self, Bite, Material, RowKind, Worker};
+use crate::engine::llm::{Budget, Llm};
 use crate::store::calibration::Rating;
 
 /// In the order in which they are reported.
@@ -23,18 +25,33 @@ pub(super) const WEAK: f64 = 0.5;
 const FEWEST_CASES: usize = 2;
 const MOST_CASES: usize = 6;
 const LINES_TO_CLASSIFY: usize = 16;
+/// A short case of classify has this many causes, with two lines each. One row for all the lines then scores 25% and a
+/// row for each line 50%, about as in a whole case.
+const CAUSES_IN_A_SHORT_CASE: usize = 4;
+/// A generous guess at the first cases of all the kinds: the prompt tokens that no cache holds, those with the cached
+/// ones, and the output tokens.
+const FIRST_CASES: (u64, u64, u64) = (6_500, 15_000, 2_200);
 const SUMMARY_POINTS: usize = 5;
 const FINDINGS: usize = 3;
+/// None passed, of as many checks as most cases have.
+const REFUSED_CASE: (usize, usize) = (0, 3);
 
-#[derive(Debug, Default)]
-pub struct Scores {
+/// The cases so far. It keeps them if the budget ends or the backend fails.
+#[derive(Debug)]
+pub struct Exam {
+    /// A larger budget asks for this many times the cases.
+    depth: f64,
     /// The checks passed and made, for each case of each kind.
     checks: IndexMap<&'static str, Vec<(usize, usize)>>,
     /// The first error that failed a case.
     pub refusal: Option<String>,
 }
 
-impl Scores {
+impl Exam {
+    pub fn new(depth: f64) -> Self {
+        Self { depth, checks: IndexMap::new(), refusal: None }
+    }
+
     fn cases(&self, kind: &str) -> &[(usize, usize)] {
         self.checks.get(kind).map_or(&[], Vec::as_slice)
     }
@@ -54,63 +71,114 @@ impl Scores {
     }
 
     /// Three cases do when they agree; a score near a boundary gets all there are.
-    fn is_clear(&self, kind: &str, depth: f64) -> bool {
+    fn is_clear(&self, kind: &str) -> bool {
         let Some(score) = self.score(kind) else { return false };
         let near_a_boundary = [OK, WEAK].iter().any(|boundary| (score.value - boundary).abs() < 0.12);
-        score.n >= MOST_CASES || (score.n >= (3.0 * depth) as usize && !near_a_boundary)
+        score.n >= MOST_CASES || (score.n >= (3.0 * self.depth) as usize && !near_a_boundary)
+    }
+
+    /// Enough cases to rate each kind, one kind after the other, since one case alone rates nothing.
+    pub async fn first_cases(&mut self, lab: &Lab<'_>, bite: Bite) -> Result<()> {
+        in_budget(self.up_to(FEWEST_CASES, &Examiner::new(lab, bite)).await).map(drop)
+    }
+
+    /// One more case of each kind in turn, until all are clear.
+    pub async fn further_cases(&mut self, lab: &Lab<'_>, bite: Bite) -> Result<()> {
+        let examiner = Examiner::new(lab, bite);
+        for cases in FEWEST_CASES + 1..=MOST_CASES {
+            if in_budget(self.up_to(cases, &examiner).await)?.is_none() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    async fn up_to(&mut self, cases: usize, examiner: &Examiner<'_>) -> Result<()> {
+        let lab = examiner.lab;
+        for kind in ORDER {
+            while self.cases(kind).len() < cases && !self.is_clear(kind) {
+                let number = self.cases(kind).len();
+                (lab.progress)(&format!("Kinds: {kind}, case {}", number + 1));
+                let score =
+                    match lab.run.sample(&format!("{kind} {number}"), examiner.run(kind, number)).await {
+                        Err(error) if is_failure_of_the_case(&error) => {
+                            self.refusal.get_or_insert_with(|| error.to_string());
+                            REFUSED_CASE
+                        }
+                        score => score?,
+                    };
+                self.checks.entry(kind).or_default().push(score);
+            }
+        }
+        Ok(())
     }
 }
 
-/// Adds to `scores` case by case, so that they keep what was measured if the backend fails.
-pub async fn measure(lab: &Lab<'_>, bite: Bite, depth: f64, scores: &mut Scores) -> Result<()> {
-    let worker = Worker::new(&lab.llm);
-    // The first cases come in pairs, since one alone rates nothing.
-    for cases in [FEWEST_CASES, 3, 4, 5, MOST_CASES] {
-        for kind in ORDER {
-            while scores.cases(kind).len() < cases && !scores.is_clear(kind, depth) {
-                let number = scores.cases(kind).len();
-                (lab.progress)(&format!("Kinds: {kind}, case {}", number + 1));
-                let case = run_case(lab, &worker, kind, number, bite);
-                let score = match in_budget(lab.run.sample(&format!("{kind} {number}"), case).await) {
-                    Ok(Some(score)) => score,
-                    Ok(None) => return Ok(()),
-                    Err(error) if is_failure_of_the_case(&error) => {
-                        scores.refusal.get_or_insert_with(|| error.to_string());
-                        (0, 3)
-                    }
-                    Err(error) => return Err(error),
-                };
-                scores.checks.entry(kind).or_default().push(score);
-            }
-        }
-    }
-    Ok(())
+/// What it takes to rate every kind.
+pub fn needs(llm: &Llm) -> Budget {
+    // Not every server says what it took from its cache, and then all of a prompt counts against the cap.
+    let (uncached, prompt_tokens, output_tokens) = FIRST_CASES;
+    let time = llm.pace.map(|pace| pace.time(uncached, output_tokens)).unwrap_or_default();
+    Budget { time, prompt_tokens, output_tokens }
 }
 
 /// A job that the engine or the server turns down would fail for the user too; a dead server rates nothing.
 fn is_failure_of_the_case(error: &anyhow::Error) -> bool {
     backend_error(error).is_some_and(|error| {
-        !error.is_transient() && !matches!(error, Error::RefusedKey | Error::UnknownModel { .. })
+        !error.is_transient()
+            && !matches!(error, Error::OutOfBudget | Error::RefusedKey | Error::UnknownModel { .. })
     })
 }
 
-async fn run_case(
-    lab: &Lab<'_>,
-    worker: &Worker,
-    kind: &str,
-    number: usize,
+struct Examiner<'a> {
+    lab: &'a Lab<'a>,
+    worker: Worker,
     bite: Bite,
-) -> Result<(usize, usize)> {
-    fn case<T: serde::de::DeserializeOwned>(kind: &str, number: usize) -> T {
-        corpus::cases(&format!("kinds/{kind}.json")).swap_remove(number)
+    /// Whole cases of classify would leave a kind unrated.
+    is_pressed: bool,
+}
+
+impl<'a> Examiner<'a> {
+    fn new(lab: &'a Lab<'a>, bite: Bite) -> Self {
+        let (left, needed) = (lab.llm.remaining(), needs(&lab.llm));
+        let is_pressed = left.time < needed.time.mul_f64(1.5) || left.prompt_tokens < needed.prompt_tokens;
+        Self { lab, worker: Worker::new(&lab.llm), bite, is_pressed }
     }
-    match kind {
-        "qa" => qa(worker, case(kind, number)).await,
-        "extract" => extract(worker, case(kind, number)).await,
-        "summary" => summary(worker, case(kind, number)).await,
-        "code" => code(worker, case(kind, number)).await,
-        _ => classify(lab, worker, number, bite).await,
+
+    /// The checks passed and made.
+    async fn run(&self, kind: &str, number: usize) -> Result<(usize, usize)> {
+        fn case<T: serde::de::DeserializeOwned>(kind: &str, number: usize) -> T {
+            corpus::cases(&format!("kinds/{kind}.json")).swap_remove(number)
+        }
+        let worker = &self.worker;
+        match kind {
+            "qa" => qa(worker, case(kind, number)).await,
+            "extract" => extract(worker, case(kind, number)).await,
+            "summary" => summary(worker, case(kind, number)).await,
+            "code" => code(worker, case(kind, number)).await,
+            _ => {
+                let logs = Log::built_in();
+                let (log, rng) =
+                    (&logs[number % logs.len()], &mut self.lab.rng(&format!("classify {number}")));
+                let lines = match self.is_pressed {
+                    true => short_case(log, rng),
+                    false => log.lines.sample(rng, LINES_TO_CLASSIFY).collect(),
+                };
+                classify(worker, &lines, self.bite).await
+            }
+        }
     }
+}
+
+fn short_case<'a>(log: &'a Log, rng: &mut impl Rng) -> Vec<&'a (String, usize)> {
+    let mut lines: Vec<_> = log.lines.iter().collect();
+    lines.shuffle(rng);
+    let mut by_cause: IndexMap<usize, Vec<_>> = IndexMap::new();
+    lines.into_iter().for_each(|line| by_cause.entry(line.1).or_default().push(line));
+    let pairs = by_cause.values().filter_map(|lines| lines.first_chunk::<2>());
+    let mut drawn: Vec<_> = pairs.take(CAUSES_IN_A_SHORT_CASE).flatten().copied().collect();
+    drawn.shuffle(rng);
+    drawn
 }
 
 fn mentions(text: &str, alternatives: &[String]) -> bool {
@@ -206,11 +274,9 @@ async fn code(worker: &Worker, case: CodeCase) -> Result<(usize, usize)> {
 
 /// With no labels given the names are the model's, so the grouping is scored: rows and causes are paired off, the
 /// largest overlap first, and a line is right if it is in its cause's row. Merging and splitting both lose lines.
-async fn classify(lab: &Lab<'_>, worker: &Worker, number: usize, bite: Bite) -> Result<(usize, usize)> {
-    let logs = Log::built_in();
-    let log = &logs[number % logs.len()];
-    let drawn = log.lines.sample(&mut lab.rng(&format!("classify {number}")), LINES_TO_CLASSIFY);
-    let (texts, causes): (Vec<&str>, Vec<usize>) = drawn.map(|(text, cause)| (text.as_str(), cause)).unzip();
+async fn classify(worker: &Worker, lines: &[&(String, usize)], bite: Bite) -> Result<(usize, usize)> {
+    let (texts, causes): (Vec<&str>, Vec<usize>) =
+        lines.iter().map(|(text, cause)| (text.as_str(), cause)).unzip();
     let grouped = delegate::classify_lines(worker, recall::TASK, &texts, &[], bite).await?;
     let mut overlaps: IndexMap<(usize, usize), usize> = IndexMap::new();
     for (row, cause) in grouped.row_of.iter().zip(causes) {

@@ -6,7 +6,7 @@ use rand_chacha::ChaCha8Rng;
 use sha2::{Digest, Sha256};
 
 use crate::backend::Error;
-use crate::engine::llm::Llm;
+use crate::engine::llm::{Budget, Llm};
 use crate::store::runs::Run;
 
 /// Hears what a job is doing. The words before a colon name the stage.
@@ -21,9 +21,14 @@ pub struct Lab<'a> {
 }
 
 impl Lab<'_> {
+    /// The same lab, held to `budget` from now on.
+    pub fn within(&self, budget: Budget) -> Self {
+        Self { llm: self.llm.within(budget), ..self.clone() }
+    }
+
     /// The same lab with a share of what is left of the budget.
     pub fn share(&self, share: f64) -> Self {
-        Self { llm: self.llm.within(self.llm.remaining().share(share)), ..self.clone() }
+        self.within(self.llm.remaining().share(share))
     }
 
     /// Random numbers that depend only on the seed and `key`, so that a resumed run draws the same material.

@@ -22,7 +22,13 @@ pub fn judge(profile: &Profile) -> (Verdict, Vec<String>) {
             true => (tools.total >= FEWEST_TOOL_CASES).then_some(true),
             false => Some(false),
         });
-    let window = profile.capacity.context_window.filter(|&window| window < SMALLEST_AGENT_WINDOW);
+    let window_fault = match profile.capacity.context_window {
+        Some(SMALLEST_AGENT_WINDOW..) => None,
+        Some(size) => {
+            Some(format!("a window of {size} is too small for an agent, which needs {SMALLEST_AGENT_WINDOW}"))
+        }
+        None => Some("its window could not be found".into()),
+    };
     let bite = evidence.bite.as_ref();
     let guesses = bite.is_some_and(|bite| bite.recall.value < NO_BETTER_THAN_GUESSING);
     // A model that guesses can pass the few cases of one kind by luck.
@@ -31,25 +37,24 @@ pub fn judge(profile: &Profile) -> (Verdict, Vec<String>) {
         false => !ok.is_empty() || weak.len() >= 2 || bite.is_some_and(|bite| bite.reached_target),
     };
 
-    let verdict = if calls_tools == Some(true) && window.is_none() && ok.len() >= 2 && unusable.len() <= 1 {
-        Verdict::Agent
-    } else if takes_work {
-        Verdict::Delegate
-    } else if unusable.len() >= 3
-        || (guesses && unusable.len() + usize::from(calls_tools == Some(false)) > ok.len() + weak.len())
-    {
-        Verdict::Unfit
-    } else {
-        Verdict::Unknown
-    };
+    let verdict =
+        if calls_tools == Some(true) && window_fault.is_none() && ok.len() >= 2 && unusable.len() <= 1 {
+            Verdict::Agent
+        } else if takes_work {
+            Verdict::Delegate
+        } else if unusable.len() >= 3
+            || (guesses && unusable.len() + usize::from(calls_tools == Some(false)) > ok.len() + weak.len())
+        {
+            Verdict::Unfit
+        } else {
+            Verdict::Unknown
+        };
 
     let mut reasons = vec![match tools {
         Some(tools) => format!("it passed {} of {} tool-call checks", tools.passed, tools.total),
         None => "its tool calls were not measured".into(),
     }];
-    reasons.extend(window.map(|size| {
-        format!("a window of {size} is too small for an agent, which needs {SMALLEST_AGENT_WINDOW}")
-    }));
+    reasons.extend(window_fault);
     reasons.extend(bite.filter(|bite| !bite.reached_target).map(|bite| {
         format!("no chunk size reached 90% recall (the best had {:.0}%)", bite.recall.value * 100.0)
     }));

@@ -25,6 +25,9 @@ pub fn render(result: &Calibration) -> String {
         true => format!("Saved in calibration.json as {key}.\n"),
         false => "Not saved: calibration.json stays as it was, since this run measured less.\n".into(),
     };
+    if profile.evidence.window.as_ref().is_some_and(|facts| facts.in_force.is_none()) {
+        text += "The window in force was not found. `dsh-bench window` has no cap on tokens, and searches further.\n";
+    }
     result.warnings.iter().for_each(|warning| text += &format!("{warning}\n"));
     text + &format!(
         "\nThe route for DSH, which needs `dsh-bench serve` running (`dsh-bench setup` arranges both):\n\n{}",
@@ -64,7 +67,13 @@ pub fn figures(profile: &Profile) -> Vec<(String, String)> {
             .and_then(|f| f.chars_per_token)
             .map(|r| format!("{} English, {} Chinese", r.english, r.chinese)),
     );
-    row("prefill, tokens/s", speed.map(|speed| estimate(speed.prefill_tok_per_sec)));
+    row(
+        "prefill, tokens/s",
+        speed.map(|speed| match speed.prefill_tok_per_sec.and(speed.prompt_tokens_assumed) {
+            Some(true) => format!("{}, taking a short word for a token", estimate(speed.prefill_tok_per_sec)),
+            _ => estimate(speed.prefill_tok_per_sec),
+        }),
+    );
     row("decode, tokens/s", speed.map(|speed| estimate(speed.decode_tok_per_sec)));
     row(
         "first token",

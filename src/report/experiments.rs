@@ -65,6 +65,9 @@ pub fn speed(report: &SpeedReport) -> String {
         ]
     });
     let mut text = format!("{}\n\nRates have 95% intervals; times are p50 / p99.\n", table(&header, rows));
+    if measured.iter().any(|point| point.prompt_tokens_assumed) {
+        text += "The server counts no tokens, so the prompts were short words, each taken for one token.\n";
+    }
     for point in refused {
         let why = point.refused.as_deref().unwrap_or_default();
         text +=

@@ -178,6 +178,14 @@ impl WindowFacts {
     pub fn served(&self) -> Option<u32> {
         self.in_force.or(self.at_least)
     }
+
+    /// Takes from a longer search what a calibration could not afford to find out.
+    pub fn complete_with(&mut self, longer: &Self) {
+        if self.in_force.is_none() && longer.in_force.is_some() {
+            (self.in_force, self.confirmed, self.at_least) = (longer.in_force, longer.confirmed, None);
+        }
+        self.overflow = self.overflow.or(longer.overflow);
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -199,6 +207,8 @@ pub struct Percentiles {
 #[serde(default, rename_all = "camelCase")]
 pub struct SpeedFacts {
     pub prompt_tokens: u32,
+    /// Present if the server counted nothing, so that each word of the prompt was taken for one token.
+    pub prompt_tokens_assumed: Option<bool>,
     pub prefill_tok_per_sec: Option<Estimate>,
     pub decode_tok_per_sec: Option<Estimate>,
     pub ttft_ms: Option<Percentiles>,

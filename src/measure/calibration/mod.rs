@@ -1,6 +1,7 @@
 //! The calibration: the experiments in order, on one budget, into one profile.
 
 mod record;
+mod skills;
 
 use std::time::Duration;
 
@@ -8,14 +9,15 @@ use anyhow::Result;
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
+pub use skills::bite_budget;
+
 use super::lab::{Lab, Progress, in_budget};
-use super::{kinds, recall, speed, tools, verdict, window};
+use super::{recall, verdict, window};
 use crate::dsh::route::Route;
-use crate::engine::delegate::Bite;
-use crate::engine::llm::{Budget, Llm, Pace, Usage};
+use crate::engine::llm::{Budget, Llm, Usage};
 use crate::engine::routing;
 use crate::engine::session::{Choice, Session};
-use crate::store::calibration::{self, AppetitePoint, Profile, Shape, Verdict, WindowFacts};
+use crate::store::calibration::{AppetitePoint, Profile, Verdict, WindowFacts};
 use crate::store::config::Config;
 use crate::store::identity::Identity;
 use crate::store::runs::Run;
@@ -27,7 +29,8 @@ const PROMPT_TOKENS: f64 = 57_000.0;
 const OUTPUT_TOKENS: f64 = 7_900.0;
 /// What TokenSavior accepts.
 const MAX_CHARS: std::ops::RangeInclusive<usize> = 5_000..=400_000;
-const MAX_ROWS: usize = 12;
+/// Of the time, for probing a window that the server tells.
+const WINDOW_SHARE: f64 = 0.12;
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -118,7 +121,7 @@ pub async fn calibrate(
             asked.is_none() && !options.table,
         );
         outcome =
-            in_budget(measure_skills(&mut lab, options.table, depth(options.budget), &mut profile).await);
+            in_budget(skills::measure(&mut lab, options.table, depth(options.budget), &mut profile).await);
     }
     let stopped = options.stop.is_cancelled().then(|| "interrupted".to_owned());
     profile.evidence.interrupted = outcome.as_ref().err().map(|error| format!("{error:#}")).or(stopped);
@@ -131,24 +134,20 @@ pub async fn calibrate(
         lab.llm.usage().output_tokens == 0 && evidence.appetite_probe.is_empty() && evidence.tools.is_none();
     let (key, stored) = record::save(home, &session, options, &mut profile, !is_silent)?;
     let in_force = profile.evidence.window.as_ref().and_then(WindowFacts::served);
-    let mut routes = (
-        routing::proxied(config, &lab.llm.facts),
-        in_force.map(|size| Route::direct(&backend, &lab.llm.facts, size)),
-    );
-    if let Some(name) = &options.provider {
-        std::iter::once(&mut routes.0).chain(&mut routes.1).for_each(|route| route.provider = name.clone());
-    }
+    let named =
+        |route: Route| Route { provider: options.provider.clone().unwrap_or(route.provider), ..route };
+    let direct = in_force.map(|size| named(Route::direct(&backend, &lab.llm.facts, size)));
     let result = Calibration {
         key,
         verdict,
         profile,
-        route: routes.0.to_yaml(false),
-        direct_route: routes.1.as_ref().map(|route| route.to_yaml(false)),
-        warnings: routes.1.map(|route| route.warnings).unwrap_or_default(),
+        route: named(routing::proxied(config, &lab.llm.facts)).to_yaml(false),
+        direct_route: direct.as_ref().map(|route| route.to_yaml(false)),
+        warnings: direct.map(|route| route.warnings).unwrap_or_default(),
         usage: lab.llm.usage(),
         stored,
     };
-    run.finish(&result, true)?;
+    run.finish(&result, result.profile.evidence.interrupted.is_none())?;
     match outcome {
         Err(error) if stored => {
             Err(error.context("the calibration stopped early, and what it measured is saved"))
@@ -167,7 +166,7 @@ async fn measure_window(
 ) -> Result<()> {
     window::load_plain(lab).await?;
     let claimed = lab.llm.facts.loaded_context;
-    let mut facts = window::facts(lab, 0.12).await?;
+    let mut facts = window::facts(lab, WINDOW_SHARE).await?;
     facts.claimed = claimed.filter(|&claimed| facts.in_force != Some(claimed));
     let facts = profile.evidence.window.insert(facts);
     // TokenSavior calls the OpenAI route, which can't change the window.
@@ -180,40 +179,6 @@ async fn measure_window(
     profile.capacity.max_chars = max_chars.map(|chars| chars.clamp(*MAX_CHARS.start(), *MAX_CHARS.end()));
     profile.capacity.context_window = working;
     Ok(())
-}
-
-/// Each step gets a share of what the ones before it left.
-async fn measure_skills(lab: &mut Lab<'_>, table: bool, depth: f64, profile: &mut Profile) -> Result<()> {
-    let Profile { capacity, evidence, .. } = profile;
-    evidence.speed = speed::quick(&lab.share(0.12), depth).await?;
-    evidence.throughput_tok_per_sec =
-        evidence.speed.as_ref().and_then(|s| s.decode_tok_per_sec).map(|rate| rate.value);
-    lab.llm.pace = evidence.speed.as_ref().and_then(Pace::of);
-
-    evidence.tools = tools::probe(&lab.share(0.22)).await?.facts();
-
-    let mut found = recall::Found::default();
-    let outcome = recall::find(lab, table, depth, &mut found).await;
-    evidence.appetite_probe = found.points.iter().map(appetite_point).collect();
-    let mut bite = Bite { lines: 1, shape: Shape::Echoed };
-    if let Some((point, recall)) = found.chosen.and_then(|point| Some((point.clone(), point.recall?))) {
-        (capacity.chunk_lines, capacity.strategy, capacity.max_rows) =
-            (Some(point.lines), Some(point.strategy), Some(MAX_ROWS));
-        let (rare_causes, provisional, reached_target) =
-            (point.rare_causes, point.provisional, found.reached_target);
-        evidence.bite = Some(calibration::Bite { recall, rare_causes, reached_target, provisional });
-        bite = Bite { lines: point.lines, shape: point.strategy.shape().unwrap_or(Shape::Echoed) };
-    }
-    outcome?;
-
-    let mut scores = kinds::Scores::default();
-    let outcome = kinds::measure(lab, bite, depth, &mut scores).await;
-    for kind in kinds::KINDS {
-        evidence.kinds.insert(kind.into(), scores.rating(kind));
-        evidence.kind_scores.extend(scores.score(kind).map(|score| (kind.into(), score)));
-    }
-    evidence.refusal = scores.refusal;
-    outcome
 }
 
 pub(super) fn appetite_point(point: &recall::Point) -> AppetitePoint {

@@ -7,7 +7,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 pub use chunk::TASK;
-pub use search::{Found, TARGET, find};
+pub use search::{Found, Search, TARGET};
 
 use super::corpus::Log;
 use super::lab::{Lab, backend_error, in_budget};

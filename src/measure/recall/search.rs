@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::{Arm, FEWEST_CHUNKS, FEWEST_LINES, Point};
-use crate::engine::llm::{Budget, Llm, Usage};
+use crate::engine::llm::{Llm, Usage};
 use crate::measure::corpus::Log;
 use crate::measure::lab::{Lab, in_budget};
 use crate::store::calibration::Strategy::{self, Echoed, Numbered, Table};
@@ -14,8 +14,16 @@ const FLOOR: f64 = 0.85;
 /// How far one chunk's recall may be above the true one by luck.
 const LUCK: f64 = 0.13;
 const SIZES: [usize; 8] = [1, 4, 8, 15, 30, 60, 120, 240];
-/// No size is judged on fewer lines.
+/// No size holds on fewer lines.
 const FIRST_LOOK: usize = 15;
+/// So many lines rule a size out if half of them are wrong.
+const GLANCE: usize = 8;
+/// The prompt tokens of a request and of each line in it, and the output tokens of a line in each shape, until
+/// chunks have shown them.
+const REQUEST_TOKENS: u64 = 100;
+const LINE_TOKENS: u64 = 30;
+const NUMBERED_TOKENS: u64 = 8;
+const ECHOED_TOKENS: u64 = 20;
 
 /// What to try until something holds. `numbered` costs the fewest tokens, and a chunk of one line has no shape.
 const DESCENT: &[(Strategy, usize)] = &[
@@ -28,12 +36,12 @@ const DESCENT: &[(Strategy, usize)] = &[
     (Echoed, 4),
     (Echoed, 1),
 ];
-/// The same for a budget of fewer lines than this, which must reach the bottom too.
+/// The same for a budget of fewer lines than this, which must reach the bottom too and look at one size several times.
 const FEW_LINES: u64 = 250;
-const SHORT_DESCENT: &[(Strategy, usize)] = &[(Numbered, 15), (Echoed, 1), (Echoed, 15)];
+const SHORT_DESCENT: &[(Strategy, usize)] = &[(Numbered, 8), (Echoed, 8), (Echoed, 1)];
 const TABLE_DESCENT: &[(Strategy, usize)] = &[(Table, 30), (Table, 15), (Table, 8), (Table, 4)];
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Found {
     pub points: Vec<Point>,
     /// The largest size that holds, or else the best one.
@@ -41,40 +49,13 @@ pub struct Found {
     pub reached_target: bool,
 }
 
-struct Search {
+/// Keeps what it has measured if the budget ends or the backend fails, and can go on from there.
+pub struct Search {
+    logs: Vec<Log>,
     arms: Vec<Arm>,
     descent: &'static [(Strategy, usize)],
     /// A larger budget asks for this many times the evidence.
     depth: f64,
-}
-
-/// `found` holds what was measured even if the backend then fails. With `table`, it searches TokenSavior's way.
-pub async fn find(lab: &Lab<'_>, table: bool, depth: f64, found: &mut Found) -> Result<()> {
-    // The kinds come after this. They are short of time on a slow machine, and this of tokens on a fast one.
-    let left = lab.llm.remaining();
-    let budget = Budget {
-        time: left.share(0.38).time,
-        output_tokens: left.share(0.66).output_tokens,
-        ..left.share(0.55)
-    };
-    let lab = &Lab { llm: lab.llm.within(budget), ..lab.clone() };
-    let logs = Log::built_in();
-    let strategies: &[_] = if table { &[Table] } else { &[Numbered, Echoed] };
-    let arms =
-        strategies.iter().flat_map(|&strategy| SIZES.map(|size| Arm::new(strategy, size, &logs))).collect();
-    let descent = match table {
-        true => TABLE_DESCENT,
-        false if lab.llm.affords(FEW_LINES * 30, FEW_LINES * 8) => DESCENT,
-        false => SHORT_DESCENT,
-    };
-    let mut search = Search { arms, descent, depth };
-    while let Some(next) = search.wanted().into_iter().find(|&arm| search.affords(arm, &lab.llm)) {
-        if in_budget(search.arms[next].add_chunk(lab, &logs).await)?.is_none() {
-            break;
-        }
-        *found = search.found();
-    }
-    Ok(())
 }
 
 impl Arm {
@@ -97,11 +78,36 @@ impl Arm {
 
     /// So far under the target that more chunks are unlikely to change it.
     fn is_hopeless(&self) -> bool {
-        self.refused.is_some() || (self.is_seen() && self.mean() + self.luck() * 0.6 < TARGET)
+        self.refused.is_some()
+            || (self.lines() >= GLANCE && self.mean() <= 0.5)
+            || (self.is_seen() && self.mean() + self.luck() * 0.6 < TARGET)
     }
 }
 
 impl Search {
+    /// Planned for what is left of `llm`'s budget. With `table`, it searches TokenSavior's way.
+    pub fn new(llm: &Llm, table: bool, depth: f64) -> Self {
+        let logs = Log::built_in();
+        let strategies: &[_] = if table { &[Table] } else { &[Numbered, Echoed] };
+        let arms = strategies.iter().flat_map(|&strategy| SIZES.map(|size| Arm::new(strategy, size, &logs)));
+        let descent = match table {
+            true => TABLE_DESCENT,
+            false if llm.affords(FEW_LINES * LINE_TOKENS, FEW_LINES * NUMBERED_TOKENS) => DESCENT,
+            false => SHORT_DESCENT,
+        };
+        Self { arms: arms.collect(), logs, descent, depth }
+    }
+
+    /// Takes chunks until the answer is clear, or none that would help fits the budget.
+    pub async fn advance(&mut self, lab: &Lab<'_>) -> Result<()> {
+        while let Some(next) = self.wanted().into_iter().find(|&arm| self.affords(arm, &lab.llm)) {
+            if in_budget(self.arms[next].add_chunk(lab, &self.logs).await)?.is_none() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
     fn index(&self, strategy: Strategy, size: usize) -> usize {
         self.arms
             .iter()
@@ -193,19 +199,21 @@ impl Search {
         }
         let size = arm.size as u64;
         if lines == 0 {
-            return arm.refused.is_none()
-                && llm.affords(100 + size * 28, size * if arm.strategy == Echoed { 18 } else { 8 });
+            let answer = if arm.strategy == Echoed { ECHOED_TOKENS } else { NUMBERED_TOKENS };
+            return arm.refused.is_none() && llm.affords(REQUEST_TOKENS + size * LINE_TOKENS, size * answer);
         }
         let (left, scale) = (llm.remaining(), arm.size as f64 / lines as f64);
         let (prompt, output) = (spent.prompt_tokens as f64 * scale, spent.output_tokens as f64 * scale);
+        // Time for only one chunk of a larger size is better spent on the size that holds.
+        let chunks = if arm.chunks.is_empty() && !self.holding().is_empty() { 2.0 } else { 1.0 };
         arm.refused.is_none()
             && prompt * 1.1 < left.prompt_tokens as f64
             && output * 1.1 < left.output_tokens as f64
-            && spent.seconds * scale < left.time.as_secs_f64()
+            && spent.seconds * scale * chunks < left.time.as_secs_f64()
             && (prompt + output) * 1.15 < f64::from(llm.window)
     }
 
-    fn found(&self) -> Found {
+    pub fn found(&self) -> Found {
         let holding = self.holding();
         // A size that may owe its result to luck gives way to the one below it, which is at least as good.
         let trusted =

@@ -1,7 +1,7 @@
 //! What the probes so far say about a window, and the size to try next. No I/O.
 
-/// Past any local model's window, so that the refusal names the limit.
-pub const HUGE: u32 = 1_100_000;
+/// Stands for the limit until a probe has failed.
+const UNBOUNDED: u32 = 1 << 30;
 /// A probe's length is right to a few tokens; this is the distance kept from a suspected limit.
 pub const MARGIN: u32 = 24;
 /// Fewer tokens than this are a probe's small messages, and say nothing about the window.
@@ -51,7 +51,7 @@ fn usual(low: u32, high: u32) -> Option<u32> {
 
 impl Bracket {
     pub fn new(counts: bool) -> Self {
-        Self { counts, read: 0, lost: u32::MAX, taken: 0, kept: 0 }
+        Self { counts, read: 0, lost: UNBOUNDED, taken: 0, kept: 0 }
     }
 
     pub fn learn(&mut self, size: u32, outcome: Outcome) {
@@ -70,10 +70,16 @@ impl Bracket {
         Some(self.taken).filter(|&taken| taken >= TELLING)
     }
 
-    /// `affords` says whether the budget has room for the server to read so many tokens.
-    pub fn next(&self, affords: impl Fn(u32) -> bool) -> Step {
-        if self.lost == u32::MAX {
-            return if self.read < HUGE { Step::Probe(HUGE) } else { Step::TooDear };
+    /// Whether a cut kept too much to have dropped the probe's bulk, and too little for a window of this size.
+    pub fn speaks_against(&self, window: u32) -> bool {
+        self.kept >= TELLING && self.kept + MARGIN < window / 2
+    }
+
+    /// `opening` is the probe to send while none has failed; without one, sizes go up by steps. `affords` says
+    /// whether the budget has room for the server to read so many tokens.
+    pub fn next(&self, opening: Option<u32>, affords: impl Fn(u32) -> bool) -> Step {
+        if let Some(size) = opening.filter(|_| self.lost == UNBOUNDED) {
+            return if self.is_well_past_what_was_read(size) { Step::Probe(size) } else { Step::TooDear };
         }
         if let Some(guess) = self.suggested_by_the_cut() {
             return match self.test(guess) {
@@ -94,9 +100,13 @@ impl Bracket {
         while ceiling > self.read && !affords(ceiling) {
             ceiling -= ceiling.div_ceil(16);
         }
-        let is_worthwhile = ceiling == self.lost || ceiling > self.read + self.read / 4;
+        let is_worthwhile = ceiling == self.lost || self.is_well_past_what_was_read(ceiling);
         let guess = roundest(self.read, ceiling.saturating_sub(1)).filter(|_| is_worthwhile);
         guess.map_or(Step::TooDear, |guess| self.test(guess))
+    }
+
+    fn is_well_past_what_was_read(&self, size: u32) -> bool {
+        size > self.read + self.read / 4
     }
 
     /// A server that cuts inside a message keeps the window or half of it, give or take a few tokens.

@@ -18,6 +18,15 @@ use crate::engine::tokens::Estimator;
 use crate::engine::window;
 use crate::store::calibration::WindowFacts;
 
+/// Of the time, for the probes of an experiment. The calibration has less to spare.
+pub const EXPERIMENT_TIME_SHARE: f64 = 0.3;
+/// A server that doesn't tell its window leaves no way but to pay for long prompts.
+const SEARCH_TIME_SHARE: f64 = 0.4;
+/// In a default calibration, enough for a probe just over 32768 tokens.
+const PROBE_TOKEN_SHARE: f64 = 0.6;
+/// Of what the probes leave, for counting characters per token.
+const RATES_SHARE: f64 = 0.15;
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct WindowReport {
@@ -43,16 +52,13 @@ pub async fn load_plain(lab: &mut Lab<'_>) -> Result<()> {
 pub async fn facts(lab: &mut Lab<'_>, time_share: f64) -> Result<WindowFacts> {
     let model = lab.llm.facts.clone();
     let claimed = model.loaded_context.or(model.configured_context);
-    // A server that doesn't tell its window leaves no way but to pay for long prompts.
-    let (time_share, token_share) =
-        if claimed.is_some() { (time_share, 0.15) } else { (time_share.max(0.4), 0.6) };
+    let time_share = if claimed.is_some() { time_share } else { time_share.max(SEARCH_TIME_SHARE) };
     let left = lab.llm.remaining();
-    let budget = Budget { time: left.time.mul_f64(time_share), ..left.share(token_share) };
-    let probing = Lab { llm: lab.llm.within(budget), ..lab.clone() };
+    let budget = Budget { time: left.time.mul_f64(time_share), ..left.share(PROBE_TOKEN_SHARE) };
     let mut facts = WindowFacts { native: model.native_context, in_force: claimed, ..Default::default() };
-    in_budget(limit::find(&probing, &mut facts).await)?;
+    in_budget(limit::find(&lab.within(budget), &mut facts).await)?;
     (lab.progress)("Window: counting characters per token");
-    facts.chars_per_token = in_budget(chars_per_token(&lab.share(0.15), true).await)?.flatten();
+    facts.chars_per_token = in_budget(chars_per_token(&lab.share(RATES_SHARE), true).await)?.flatten();
     lab.llm.tokens = facts.chars_per_token.map(Estimator).unwrap_or(lab.llm.tokens);
     Ok(facts)
 }
@@ -85,7 +91,7 @@ pub async fn measure(mut lab: Lab<'_>, working: Option<u32>) -> Result<WindowRep
         Some(facts) => facts,
         None => {
             load_plain(&mut lab).await?;
-            let facts = facts(&mut lab, 0.3).await?;
+            let facts = facts(&mut lab, EXPERIMENT_TIME_SHARE).await?;
             // Probes that were cut short must be sent again by the run that resumes this one.
             if facts.in_force.is_some() && facts.overflow.is_some() && !lab.llm.stop.is_cancelled() {
                 lab.run.save("facts", &facts)?;

@@ -4,7 +4,7 @@
 use serde_json::{Value, json};
 
 use super::mind;
-use crate::sim::{Answer, Fault, Flavour, MODEL, Overflow, Sim};
+use crate::sim::{Answer, Chat, Fault, Flavour, MODEL, Overflow, Sim};
 use crate::support::Bench;
 
 fn value(estimate: &Value) -> f64 {
@@ -44,6 +44,67 @@ fn a_prompt_that_would_be_cut_gets_no_rate() {
         assert!(points[0]["ttftMs"].is_object() && points[0]["refused"].is_null(), "{points}");
         assert!(points[1]["prefillTokPerSec"].is_null() && points[1]["refused"].is_string(), "{points}");
     }
+}
+
+#[test]
+fn a_prompt_that_is_cut_by_a_tenth_gets_no_rate() {
+    let lie = json!({"data": [{"id": MODEL, "max_model_len": 32768}]});
+    let sim = Sim::openai().route("/v1/models", 200, lie).overflow(Overflow::CutToWindow).start();
+    Bench::new(&sim).run(["speed", MODEL, "--prompt", "4500"]).ok().prints("cut the prompt to 4096 tokens");
+}
+
+#[test]
+fn a_server_that_counts_nothing_gets_rates_that_say_what_they_assume() {
+    let sim = Sim::openai().without_usage().speed(5000.0, 500.0).respond(mind::perfect()).start();
+    let report = Bench::new(&sim).json(["speed", MODEL, "--prompt", "1500", "--precision", "50"]);
+    let point = &report["points"][0];
+    assert!(point["prefillTokPerSec"].is_object() && point["decodeTokPerSec"].is_object(), "{point}");
+    assert_eq!(point["promptTokensAssumed"], true);
+    assert!(sim.chats().last().unwrap().prompt_tokens.abs_diff(1500) < 30);
+}
+
+/// Ollama's last line for a chat, with the given nanoseconds for its prefill and for each token.
+fn timed(chat: &Chat, prefill: usize, each: usize) -> Answer {
+    let output = chat.max_tokens.unwrap();
+    let line = json!({
+        "message": {"content": "Once"}, "done": true, "done_reason": "length",
+        "prompt_eval_count": chat.prompt_tokens, "prompt_eval_duration": prefill,
+        "eval_count": output, "eval_duration": output * each,
+    });
+    Answer::raw(200, format!("{line}\n"))
+}
+
+#[test]
+fn once_one_rate_is_precise_only_the_other_is_sampled() {
+    for (noisy, steady) in [("prefillTokPerSec", "decodeTokPerSec"), ("decodeTokPerSec", "prefillTokPerSec")]
+    {
+        let respond = move |chat: &Chat| {
+            let time = |rate| if rate == noisy { 1000 + chat.number % 3 * 500 } else { 1000 };
+            timed(chat, chat.prompt_tokens * time("prefillTokPerSec"), time("decodeTokPerSec"))
+        };
+        let sim = Sim::ollama().respond(respond).start();
+        let point = &Bench::new(&sim).json(["speed", MODEL, "--prompt", "500"])["points"][0];
+        assert_eq!(json!([point[noisy]["n"], point[steady]["n"]]), json!([12, 3]));
+        let last = sim.chats().pop().unwrap();
+        let is_cheap =
+            if steady == "decodeTokPerSec" { last.max_tokens == Some(1) } else { last.cached_tokens > 450 };
+        assert!(is_cheap, "{noisy}");
+    }
+}
+
+#[test]
+fn a_templates_preamble_that_ollama_takes_from_its_cache_is_not_prefill() {
+    const PREAMBLE: usize = 100;
+    let respond = |chat: &Chat| {
+        timed(
+            &Chat { prompt_tokens: chat.prompt_tokens + PREAMBLE, ..chat.clone() },
+            chat.prompt_tokens * 1_000_000,
+            1000,
+        )
+    };
+    let report =
+        Bench::new(&Sim::ollama().respond(respond).start()).json(["speed", MODEL, "--prompt", "400"]);
+    assert_eq!(value(&report["points"][0]["prefillTokPerSec"]), 1000.0);
 }
 
 #[test]

@@ -50,16 +50,50 @@ fn a_cut_inside_a_message_gives_the_window_exactly_and_within_the_caps() {
             assert_eq!(facts(cutting(window, overflow)), json!([window, "silent"]), "{overflow:?}");
         }
     }
-    // A second probe of this size would pass the caps.
-    let result = calibrated(&cutting(32_768, Overflow::CutToWindow).start());
-    let profile = &result["profile"];
+    for sim in
+        [cutting(32_768, Overflow::CutToWindow), Sim::openai().window(32_768).overflow(Overflow::CutToHalf)]
+    {
+        assert_eq!(facts(sim), json!([32_768, "silent"]));
+    }
+}
+
+#[test]
+fn a_large_window_that_is_cut_in_silence_costs_neither_the_caps_nor_a_step() {
+    for sim in [Sim::openai(), Sim::openai().without_usage(), Sim::lm_studio()] {
+        let sim = sim.native(131_072).window(131_072).overflow(Overflow::CutToWindow).keeping_messages();
+        let sim = sim.respond(mind::perfect()).start();
+        let result = calibrated(&sim);
+        let read: usize = sim.chats().iter().map(|chat| chat.prompt_tokens).sum();
+        assert!(read <= 60_000, "{read}");
+        assert!(result["profile"]["capacity"]["contextWindow"].as_u64() >= Some(16_384), "{result:#}");
+        assert_eq!(result["verdict"], "agent", "{result:#}");
+        assert!(!result["profile"]["evidence"]["kinds"].to_string().contains("untested"), "{result:#}");
+    }
+}
+
+#[test]
+fn the_window_command_finds_what_the_caps_kept_from_the_calibration() {
+    let sim = Sim::openai().native(40_000).window(40_000).start();
+    let bench = Bench::new(&sim);
+    bench.run([MODEL]).ok().prints("`dsh-bench window`");
+    bench.json(["window", MODEL]);
+    let window = &super::stored(&bench)["profiles"]["local-openai::sim:1b"]["evidence"]["window"];
     assert_eq!(
-        json!([profile["evidence"]["window"]["atLeast"], profile["capacity"]["contextWindow"]]),
-        json!([32_768, 32_768])
+        json!([window["inForce"], window["overflow"], window["atLeast"]]),
+        json!([40_000, "error", null])
     );
-    assert!(
-        result["usage"]["promptTokens"].as_u64() <= Some(60_000) && profile["evidence"]["bite"].is_object()
-    );
+}
+
+#[test]
+fn a_server_that_fails_from_the_first_long_probe_on_is_not_taken_for_one_with_a_small_window() {
+    let sim = Sim::openai()
+        .respond(
+            |chat| if chat.number < 2 { Answer::text("Hi") } else { Answer::error(500, "out of memory") },
+        )
+        .overflow(Overflow::CutToWindow)
+        .start();
+    Bench::new(&sim).run(["window", MODEL]).fails().says("out of memory");
+    assert_eq!(sim.chats().len(), 4);
 }
 
 #[test]
