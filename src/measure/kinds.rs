@@ -25,8 +25,7 @@ pub(super) const WEAK: f64 = 0.5;
 const FEWEST_CASES: usize = 2;
 const MOST_CASES: usize = 6;
 const LINES_TO_CLASSIFY: usize = 16;
-/// A short case of classify has this many causes, with two lines each. One row for all the lines then scores 25% and a
-/// row for each line 50%, about as in a whole case.
+/// A short case of classify has this many causes, with two lines each.
 const CAUSES_IN_A_SHORT_CASE: usize = 4;
 /// A generous guess at the first cases of all the kinds: the prompt tokens that no cache holds, those with the cached
 /// ones, and the output tokens.
@@ -160,11 +159,14 @@ impl<'a> Examiner<'a> {
                 let logs = Log::built_in();
                 let (log, rng) =
                     (&logs[number % logs.len()], &mut self.lab.rng(&format!("classify {number}")));
-                let lines = match self.is_pressed {
-                    true => short_case(log, rng),
-                    false => log.lines.sample(rng, LINES_TO_CLASSIFY).collect(),
-                };
-                classify(worker, &lines, self.bite).await
+                match self.is_pressed {
+                    // Among so few lines, guessing would put one of each pair right.
+                    true => classify(worker, &short_case(log, rng), self.bite, 2).await,
+                    false => {
+                        let lines: Vec<_> = log.lines.sample(rng, LINES_TO_CLASSIFY).collect();
+                        classify(worker, &lines, self.bite, 1).await
+                    }
+                }
             }
         }
     }
@@ -274,7 +276,13 @@ async fn code(worker: &Worker, case: CodeCase) -> Result<(usize, usize)> {
 
 /// With no labels given the names are the model's, so the grouping is scored: rows and causes are paired off, the
 /// largest overlap first, and a line is right if it is in its cause's row. Merging and splitting both lose lines.
-async fn classify(worker: &Worker, lines: &[&(String, usize)], bite: Bite) -> Result<(usize, usize)> {
+/// An overlap of fewer lines than `least` counts for nothing.
+async fn classify(
+    worker: &Worker,
+    lines: &[&(String, usize)],
+    bite: Bite,
+    least: usize,
+) -> Result<(usize, usize)> {
     let (texts, causes): (Vec<&str>, Vec<usize>) =
         lines.iter().map(|(text, cause)| (text.as_str(), cause)).unzip();
     let grouped = delegate::classify_lines(worker, recall::TASK, &texts, &[], bite).await?;
@@ -284,6 +292,7 @@ async fn classify(worker: &Worker, lines: &[&(String, usize)], bite: Bite) -> Re
             *overlaps.entry((row, cause)).or_default() += 1;
         }
     }
+    overlaps.retain(|_, lines| *lines >= least);
     let mut right = 0;
     while let Some((&(row, cause), &lines)) = overlaps.iter().max_by_key(|(_, lines)| **lines) {
         right += lines;

@@ -66,7 +66,7 @@ pub fn judge(profile: &Profile) -> (Verdict, Vec<String>) {
         ("it does well at", ok),
         ("it is weak at", weak),
         ("it is unusable for", unusable),
-        ("not tested were", untested),
+        ("it was not tested for", untested),
     ];
     let said = groups.iter().filter(|(_, kinds)| !kinds.is_empty());
     reasons.extend(said.map(|(words, kinds)| format!("{words} {}", kinds.join(", "))));

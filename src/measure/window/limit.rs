@@ -181,7 +181,11 @@ impl<'a> Prober<'a> {
         bracket.learn(over, outcome);
         let is_cheap = u64::from(claimed) * u64::from(CONFIRMING_PARTS) <= self.llm.remaining().prompt_tokens;
         match outcome {
-            Outcome::Read(_) => Ok(over > claimed),
+            // A gateway may count a prompt that the server behind it cuts, so a claim is never raised.
+            Outcome::Read(_) => {
+                facts.confirmed = over > claimed;
+                Ok(false)
+            }
             Outcome::Refused(Some(_)) | Outcome::Unknown => Ok(false),
             Outcome::Cut(kept) if kept.abs_diff(claimed) < 2 * MARGIN => {
                 facts.confirmed = true;

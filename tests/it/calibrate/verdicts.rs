@@ -1,9 +1,9 @@
 //! Verdicts, ratings and the budget.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{calibrated, mind};
-use crate::sim::{Answer, Flavour, MODEL, Sim};
+use crate::sim::{Answer, Chat, Flavour, MODEL, Sim};
 use crate::support::Bench;
 
 #[test]
@@ -45,6 +45,25 @@ fn a_model_that_babbles_is_unfit() {
         assert_eq!(result["verdict"], "unfit", "{:#}", result["profile"]["evidence"]);
         assert!(result["usage"]["outputTokens"].as_u64() <= Some(8000));
     }
+}
+
+#[test]
+fn the_short_cases_of_a_tight_budget_give_no_credit_for_guessing() {
+    let guess = |chat: &Chat| match chat.schema.as_ref().map(|schema| &schema["properties"]) {
+        Some(fields) if fields["labels"].is_object() => {
+            Answer::json(json!({"labels": ["red", "green", "blue", "black"]}))
+        }
+        Some(Value::Object(fields)) if fields.values().all(|field| field["enum"].is_array()) => {
+            let choose = |(turn, (key, field)): (usize, (&String, &Value))| {
+                (key.clone(), field["enum"][turn % 4].clone())
+            };
+            Answer::json((chat.number..).zip(fields).map(choose).collect::<Value>())
+        }
+        _ => Answer::plausible(chat),
+    };
+    // The search for this window takes more than half of the tokens.
+    let sim = Sim::openai().native(65_536).window(65_536).respond(guess).start();
+    assert_eq!(calibrated(&sim)["profile"]["evidence"]["kinds"]["classify"], "unusable");
 }
 
 #[test]

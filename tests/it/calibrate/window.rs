@@ -128,6 +128,12 @@ fn a_claim_that_a_probe_refutes_is_not_believed() {
 }
 
 #[test]
+fn a_server_that_takes_more_than_it_claims_is_held_to_its_claim() {
+    let claim = json!({"data": [{"id": MODEL, "max_model_len": 8192}]});
+    assert_eq!(facts(Sim::openai().window(32_768).route("/v1/models", 200, claim)), json!([8192, null]));
+}
+
+#[test]
 fn the_working_window_is_the_largest_that_stays_on_the_gpu_and_is_the_only_one_used() {
     for (sim, working) in [
         (Sim::ollama().native(131_072), 32768),
