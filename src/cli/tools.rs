@@ -4,22 +4,23 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context as _, Result};
+use clap::builder::ArgPredicate;
 use serde_json::{Value, json};
 
 use super::Context;
 use super::context::usage;
 use super::experiment::{Experiment, Flags};
-use crate::engine::session::Session;
 use crate::measure::tools::scenario::{self, Scenario};
 use crate::measure::tools::{Harness, Suite, ToolsResult, bfcl};
 use crate::report::terminal::Progress;
 use crate::report::tools as report;
 use crate::store::config::trim::Preset;
-use crate::store::{atomic, calibration, captures, hinted, text};
+use crate::store::{atomic, captures, hinted, text};
 
 const ALL_PRESETS: [Preset; 3] = [Preset::Off, Preset::Light, Preset::Plus];
 
 #[derive(clap::Args)]
+#[command(mut_arg("budget", own_files_run_to_the_end))]
 pub struct Args {
     #[command(flatten)]
     flags: Flags,
@@ -55,6 +56,15 @@ pub struct Args {
     export: Option<PathBuf>,
 }
 
+/// Somebody who brings a file wants the score of all of it.
+fn own_files_run_to_the_end(budget: clap::Arg) -> clap::Arg {
+    let unlimited = ["bfcl", "scenarios"].map(|flag| (flag, ArgPredicate::IsPresent, "365d"));
+    budget
+        .default_value_ifs(unlimited)
+        .hide_default_value(true)
+        .help("How long to measure, such as 90s or 20m [default: 5m; no limit with --scenarios or --bfcl]")
+}
+
 pub async fn run(args: Args, context: &Context) -> Result<ExitCode> {
     if let Some(folder) = &args.export {
         return export(folder, context);
@@ -68,9 +78,14 @@ pub async fn run(args: Args, context: &Context) -> Result<ExitCode> {
     }
 
     let mut suite = args.suite(context)?;
-    let experiment = Experiment::open(context, &args.flags, "tools", suite.settings()).await?;
+    let mut experiment = Experiment::open(context, &args.flags, "tools", suite.settings()).await?;
     let progress = Progress::start();
-    let outcome = suite.run(&experiment.lab(&|message| progress.show(message))).await;
+    let show = |message: &str| progress.show(message);
+    // Finding a window costs long prompts, so the cautious guess stands wherever it is enough.
+    if !experiment.session.window_known && suite.outgrows(&experiment.session.llm) {
+        experiment.learn_model(&show).await?;
+    }
+    let outcome = suite.run(&experiment.lab(&show)).await;
     drop(progress);
     let result = suite.result(&experiment.session.llm);
     if let Err(error) = outcome {
@@ -86,7 +101,7 @@ pub async fn run(args: Args, context: &Context) -> Result<ExitCode> {
     let code = experiment
         .finish(context, &result, result.is_complete(), || report::render(&result, args.transcripts))?;
     if args.only.is_empty() && ALL_PRESETS.iter().all(|preset| args.presets().contains(preset)) {
-        record_best_preset(context, &experiment.session, &result)?;
+        record_best_preset(context, &experiment, &result)?;
     }
     Ok(if result.cases.is_empty() { ExitCode::FAILURE } else { code })
 }
@@ -150,24 +165,22 @@ fn newest_harness(context: &Context) -> Option<Harness> {
 }
 
 /// A finished comparison without a winner withdraws an earlier one.
-fn record_best_preset(context: &Context, session: &Session, result: &ToolsResult) -> Result<()> {
+fn record_best_preset(context: &Context, experiment: &Experiment, result: &ToolsResult) -> Result<()> {
     let best = result.comparison.as_ref().and_then(|comparison| comparison.best_preset);
     if best.is_none() && !result.is_complete() {
         return Ok(());
     }
-    let Some(key) = session.key.as_ref().filter(|_| session.profile.is_some()) else {
-        if best.is_some() {
-            context.note(format!(
-                "There is no fresh profile to record the winner in. `dsh-bench {}` makes one.",
-                result.model
-            ));
+    if best.is_some() && experiment.session.profile.is_none() {
+        context.note(format!(
+            "There is no fresh profile to record the winner in. `dsh-bench {}` makes one.",
+            result.model
+        ));
+    }
+    experiment.amend_profile(context, |profile| {
+        let tools = &mut profile.evidence.tools;
+        if best.is_some() || tools.is_some() {
+            tools.get_or_insert_default().best_preset = best.map(|preset| preset.name().into());
         }
-        return Ok(());
-    };
-    calibration::update(&context.home, key, |profile| {
-        let mut profile = profile.filter(|profile| best.is_some() || profile.evidence.tools.is_some())?;
-        profile.evidence.tools.get_or_insert_default().best_preset = best.map(|preset| preset.name().into());
-        Some(profile)
     })
 }
 

@@ -78,11 +78,12 @@ impl Action {
         let holds = |(name, matcher): (&String, &Matcher)| {
             let found = self.args.get(name).filter(|value| !value.is_null());
             if PATH_PARAMETERS.contains(&name.as_str()) {
-                matcher.holds(found, &|wanted, found| workspace.key(wanted) == workspace.key(found))
+                matcher
+                    .holds_in_argument(found, |wanted, found| workspace.key(wanted) == workspace.key(found))
             } else if self.tool == "bash" && name == "command" {
-                matcher.holds(found, &|wanted, found| plain_command(wanted) == found)
+                matcher.holds_in_argument(found, |wanted, found| plain_command(wanted) == found)
             } else {
-                matcher.holds(found, &|wanted, found| wanted == found)
+                matcher.holds_in_argument(found, |wanted, found| wanted == found)
             }
         };
         self.uses(tool) && args.iter().all(holds)

@@ -6,7 +6,7 @@ use super::action::Action;
 use super::result::{Call, Failure, Fault, Turn, Verdict};
 use super::scenario::{CallPattern, Scenario, Step};
 use super::toolset::Harness;
-use super::workspace::Workspace;
+use super::workspace::{Workspace, without_pasted_reads};
 
 const DEFAULT_MAX_STEPS: usize = 10;
 /// The same call with the same result this often is a loop.
@@ -194,7 +194,8 @@ impl<'a> Episode<'a> {
     }
 
     fn answered(&self, text: &str) -> Verdict {
-        if self.scenario.answer.iter().all(|matcher| matcher.holds_in_prose(text.trim())) {
+        let own_words = without_pasted_reads(text);
+        if self.scenario.answer.iter().all(|matcher| matcher.holds_in_prose(own_words.trim())) {
             return Ok(());
         }
         let had_the_facts = self.scenario.no_calls || !self.scenario.history.is_empty();

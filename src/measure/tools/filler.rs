@@ -6,9 +6,9 @@ use serde_json::json;
 
 use super::result::{Call, Turn};
 use super::scenario::Scenario;
-use super::toolset::{Harness, Tool};
+use super::toolset::Harness;
 use super::workspace::numbered;
-use crate::backend::Message;
+use crate::backend::{ChatRequest, Message};
 use crate::engine::llm::Llm;
 
 const SENTENCES: &str = include_str!("../../../corpora/filler.txt");
@@ -24,6 +24,12 @@ fn path(number: usize) -> String {
 fn read_result(number: usize, lines: usize) -> String {
     let lines: Vec<_> = SENTENCES.lines().cycle().skip(number * LINES_A_PAGE).take(lines).collect();
     numbered(&path(number), &lines, 0..lines.len())
+}
+
+/// The first request of a conversation, for its size.
+pub(super) fn opening_request(llm: &Llm, harness: &Harness, text: &str) -> ChatRequest {
+    llm.request(vec![Message::system(&harness.system), Message::user(text)], 1)
+        .with_tools(&harness.declarations())
 }
 
 /// Sizes the filler by the backend's own counts, since an estimate can be a fifth off.
@@ -65,9 +71,7 @@ impl Filler {
         if let Some(&count) = self.counts.get(&key) {
             return count;
         }
-        let tools: Vec<_> = harness.tools.iter().map(Tool::declaration).collect();
-        let mut request =
-            llm.request(vec![Message::system(&harness.system), Message::user(text)], 1).with_tools(&tools);
+        let mut request = opening_request(llm, harness, text);
         let estimate = llm.tokens.prompt(&request);
         let counted =
             llm.send(&mut request, estimate).await.ok().and_then(|reply| reply.finish.tokens.prompt);

@@ -1,7 +1,9 @@
 //! What a scenario demands of one value: an argument, a file, a tool's result or the answer.
 
+use std::sync::LazyLock;
+
 use anyhow::{Context, Result, bail};
-use regex::Regex;
+use regex::{Captures, Regex};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -52,16 +54,22 @@ impl Matcher {
         })
     }
 
-    /// `same` compares an expected text with the text found.
-    pub fn holds(&self, found: Option<&Value>, same: &dyn Fn(&str, &str) -> bool) -> bool {
+    /// For an argument. `same` compares an expected text with the text found.
+    pub fn holds_in_argument(&self, found: Option<&Value>, same: impl Fn(&str, &str) -> bool) -> bool {
+        self.holds(found, &|wanted, found| match (wanted, found) {
+            (Value::String(wanted), Value::String(found)) => same(wanted, found),
+            _ => equal(wanted, found),
+        })
+    }
+
+    fn holds(&self, found: Option<&Value>, same: &dyn Fn(&Value, &Value) -> bool) -> bool {
         match (self, found) {
             (Self::Not(inner), _) => !inner.holds(found, same),
             (Self::All(each), _) => each.iter().all(|inner| inner.holds(found, same)),
             (Self::Any(each), _) => each.iter().any(|inner| inner.holds(found, same)),
             (Self::Absent, _) => found.is_none(),
             (_, None) => false,
-            (Self::Same(Value::String(wanted)), Some(Value::String(found))) => same(wanted, found),
-            (Self::Same(wanted), Some(found)) => equal(wanted, found),
+            (Self::Same(wanted), Some(found)) => same(wanted, found),
             (Self::Contains(part), Some(found)) => as_text(found).contains(part),
             (Self::Matches(regex), Some(found)) => regex.is_match(&as_text(found)),
             (Self::Json(wanted), Some(found)) => {
@@ -72,17 +80,18 @@ impl Matcher {
 
     /// For answers and results, where a plain value is a phrase that must occur.
     pub fn holds_in_prose(&self, text: &str) -> bool {
-        match self {
-            Self::Same(Value::Number(number)) => mentions(&number.to_string(), text),
-            _ => self.holds(Some(&text.into()), &mentions),
-        }
+        static GROUPED: LazyLock<Regex> = LazyLock::new(|| Regex::new("[0-9]{1,3}(?:,[0-9]{3})+").unwrap());
+        let ungrouped = GROUPED.replace_all(text, |number: &Captures| number[0].replace(',', ""));
+        self.holds(Some(&text.into()), &|wanted, _| {
+            [text, &ungrouped].into_iter().any(|text| mentions(&as_text(wanted), text))
+        })
     }
 
     /// For files, where line endings and the last line break do not count.
     pub fn holds_in_file(&self, text: Option<&str>) -> bool {
         let text = text.map(|text| text.replace("\r\n", "\n").into());
         self.holds(text.as_ref(), &|wanted, found| {
-            wanted.trim_end_matches('\n') == found.trim_end_matches('\n')
+            as_text(wanted).trim_end_matches('\n') == as_text(found).trim_end_matches('\n')
         })
     }
 }
@@ -103,12 +112,12 @@ fn equal(a: &Value, b: &Value) -> bool {
     }
 }
 
-/// Ignores case, and does not find 48 in 1480. Chinese has no spaces, so only ASCII forms a word's edge.
+/// Ignores case, and finds 48 in v48 but not in 1480. Chinese has no spaces, so only ASCII forms a word's edge.
 fn mentions(phrase: &str, text: &str) -> bool {
     let (phrase, text) = (phrase.to_lowercase(), text.to_lowercase());
-    let joined = |a: Option<char>, b: Option<char>| {
-        [a, b].iter().all(|c| c.is_some_and(|c| c.is_ascii_alphanumeric()))
-    };
+    let is_number = phrase.bytes().all(|byte| byte.is_ascii_digit());
+    let continues = if is_number { char::is_ascii_digit } else { char::is_ascii_alphanumeric };
+    let joined = |a: Option<char>, b: Option<char>| [a, b].iter().all(|c| c.as_ref().is_some_and(continues));
     text.match_indices(&phrase).any(|(at, _)| {
         !joined(text[..at].chars().next_back(), phrase.chars().next())
             && !joined(phrase.chars().next_back(), text[at + phrase.len()..].chars().next())
@@ -130,7 +139,18 @@ mod tests {
         assert!(matcher(json!("b417")).holds_in_prose("在B417室。"));
         assert!(matcher(json!(48)).holds_in_prose("It is **48**."));
         assert!(!matcher(json!("48")).holds_in_prose("1480"));
+        assert!(!matcher(json!("B417")).holds_in_prose("B4170 or AB417"));
         assert!(!matcher(json!({"not": "tokyo"})).holds_in_prose("Tokyo!"));
+    }
+
+    #[test]
+    fn a_number_is_found_as_people_write_it() {
+        for answer in ["2,750 clients", "x2750", "2750MB"] {
+            assert!(matcher(json!({"any": [2750, 1]})).holds_in_prose(answer), "{answer}");
+            assert!(!matcher(json!({"not": 2750})).holds_in_prose(answer), "{answer}");
+        }
+        assert!(matcher(json!(2750)).holds_in_file(Some("2750\n")));
+        assert!(!matcher(json!(2750)).holds_in_argument(Some(&json!("2750")), |a, b| a == b));
     }
 
     #[test]

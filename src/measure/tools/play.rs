@@ -9,14 +9,16 @@ use super::bfcl::Question;
 use super::episode::Episode;
 use super::result::{Call, Failure, Fault, Turn, Verdict};
 use super::scenario::Scenario;
-use super::toolset::{Harness, Tool, same_tool};
+use super::toolset::{Harness, same_tool};
 use crate::backend::{ChatRequest, Error, Reply, ToolCall};
 use crate::engine::llm::Llm;
 use crate::engine::relay::{chat_request, leak::leaked_calls};
 use crate::engine::trim::request::Request;
 use crate::engine::trim::{self, Trimmer};
 
-const DEFAULT_MAX_TOKENS: u32 = 512;
+pub(super) const DEFAULT_MAX_TOKENS: u32 = 512;
+/// Each place that is tried for a leaked call costs a pass over the rest of the reply.
+const MOST_LEAK_STARTS: usize = 200;
 
 /// Why a scenario ended without a pass.
 pub(super) enum Stop {
@@ -62,9 +64,10 @@ impl<'a> Player<'a> {
         }
         let mut episode = Episode::new(scenario, harness);
         self.given_turns = episode.turns.len();
+        let cap = scenario.max_tokens.unwrap_or(DEFAULT_MAX_TOKENS);
         loop {
             let turns = [preamble, &episode.turns].concat();
-            let (request, offered) = self.request(harness, &turns, scenario.max_tokens)?;
+            let (request, offered) = self.request(harness, &turns, cap)?;
             if let Some(tool) =
                 episode.awaited_tool().filter(|tool| !offered.iter().any(|name| same_tool(name, tool)))
             {
@@ -85,7 +88,8 @@ impl<'a> Player<'a> {
 
     /// BFCL looks at the calls alone, so the text matters only in naming a failure.
     pub async fn question(&mut self, question: &Question) -> Result<(), Stop> {
-        let (request, _) = self.request(&question.harness, &question.turns, None)?;
+        let cap = DEFAULT_MAX_TOKENS + question.answer_tokens();
+        let (request, _) = self.request(&question.harness, &question.turns, cap)?;
         self.transcript.clone_from(&question.turns);
         self.given_turns = question.turns.len();
         let said = self.ask(request).await?;
@@ -102,7 +106,7 @@ impl<'a> Player<'a> {
         &self,
         harness: &Harness,
         turns: &[Turn],
-        cap: Option<u32>,
+        cap: u32,
     ) -> Result<(ChatRequest, Vec<String>), Stop> {
         let unusable = |error: trim::Error| Stop::Backend(Error::BadRequest(error.to_string()));
         let body = openai_request(harness, turns).to_string();
@@ -112,7 +116,7 @@ impl<'a> Player<'a> {
             None => harness.tools.iter().map(|tool| tool.name.clone()).collect(),
         };
         let ChatRequest { messages, tools, .. } = chat_request(request).map_err(unusable)?;
-        Ok((ChatRequest { tools, ..self.llm.request(messages, cap.unwrap_or(DEFAULT_MAX_TOKENS)) }, offered))
+        Ok((ChatRequest { tools, ..self.llm.request(messages, cap) }, offered))
     }
 
     async fn ask(&mut self, request: ChatRequest) -> Result<Said, Stop> {
@@ -170,13 +174,16 @@ impl Said {
 
     /// The proxy runs only a reply that is nothing but calls. Here a remark before them still shows the leak.
     fn check_for_leaked_call(&self, harness: &Harness) -> Verdict {
-        let tools: Vec<_> = harness.tools.iter().map(Tool::declaration).collect();
+        if !self.calls.is_empty() {
+            return Ok(());
+        }
+        let tools = harness.declarations();
         let leaks_from = |start: usize| {
             let calls = leaked_calls(&self.text[start..], &tools).unwrap_or_default();
             calls.iter().any(|call| start == 0 || harness.find(&call.name).is_some())
         };
-        let mut starts = self.text.match_indices(['\n', '<', '[', '{']).map(|(start, _)| start).chain([0]);
-        if self.calls.is_empty() && starts.any(leaks_from) {
+        let starts = self.text.match_indices(['\n', '<', '[', '{']).map(|(start, _)| start);
+        if starts.take(MOST_LEAK_STARTS).chain([0]).any(leaks_from) {
             Failure::LeakedCall.because(&self.text)
         } else {
             Ok(())
@@ -206,7 +213,7 @@ fn openai_request(harness: &Harness, turns: &[Turn]) -> Value {
     });
     let mut request = json!({"messages": system.into_iter().chain(messages).collect::<Value>()});
     if !harness.tools.is_empty() {
-        request["tools"] = harness.tools.iter().map(Tool::declaration).collect();
+        request["tools"] = harness.declarations().into();
     }
     request
 }

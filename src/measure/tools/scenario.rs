@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use include_dir::{Dir, include_dir};
 use indexmap::IndexMap;
 use serde::Deserialize;
@@ -205,14 +205,19 @@ pub fn load(path: &Path) -> Result<Vec<Scenario>> {
     }
     let (mut scenarios, mut ids) = (Vec::new(), HashSet::new());
     for path in &paths {
-        for (index, scenario) in parse(path, &text::read(path)?)?.into_iter().enumerate() {
-            let (file, id) = (path.display(), &scenario.id);
+        let (file, text) = (path.display(), text::read(path)?);
+        let too_many = || anyhow!("{file}: more than {MAX_SCENARIOS} scenarios; split the folder");
+        // Parsing takes far more memory than the text.
+        ensure!(text.matches("[[scenario]]").count() <= MAX_SCENARIOS, too_many());
+        let parsed = parse(path, &text)?;
+        if let Some(first) = parsed.first() {
+            ToolSpec::check_all(&first.shared.tools).with_context(|| file.to_string())?;
+        }
+        for (index, scenario) in parsed.into_iter().enumerate() {
+            let id = &scenario.id;
             ensure!(!id.trim().is_empty(), "{file}: scenario number {} needs an `id`", index + 1);
             ensure!(ids.insert(id.clone()), "{file}: the id `{id}` is used twice; rename one");
-            ensure!(
-                ids.len() <= MAX_SCENARIOS,
-                "{file}: more than {MAX_SCENARIOS} scenarios; split the folder"
-            );
+            ensure!(ids.len() <= MAX_SCENARIOS, too_many());
             scenario.check().with_context(|| format!("{file}: scenario `{id}`"))?;
             scenarios.push(scenario);
         }

@@ -1,6 +1,7 @@
 //! Runs many scenarios within a budget, in an order that suits the backend's prompt cache.
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
 use anyhow::Result;
 use indexmap::IndexMap;
@@ -12,8 +13,8 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::bfcl::Question;
-use super::filler::Filler;
-use super::play::{Player, Stop};
+use super::filler::{Filler, opening_request};
+use super::play::{DEFAULT_MAX_TOKENS, Player, Stop};
 use super::scenario::{self, Scenario};
 use super::toolset::{Harness, Selection};
 use super::{Case, Comparison, NotRun, Reason, Score, ToolsResult};
@@ -38,34 +39,40 @@ pub async fn probe(lab: &Lab<'_>) -> Result<ToolsResult> {
     let shortened = |id: &&str| {
         let scenario =
             all.iter().find(|scenario| scenario.id == *id).expect("the probe's scenarios are built in");
-        Item::scenario(
-            Scenario {
-                tools: Selection::Named(PROBE_TOOLS.map(String::from).into()),
-                max_steps: Some(PROBE_MAX_STEPS),
-                max_tokens: Some(PROBE_MAX_TOKENS),
-                ..scenario.clone()
-            },
-            None,
-            false,
-        )
+        Scenario {
+            tools: Selection::Named(PROBE_TOOLS.map(String::from).into()),
+            max_steps: Some(PROBE_MAX_STEPS),
+            max_tokens: Some(PROBE_MAX_TOKENS),
+            ..scenario.clone()
+        }
     };
-    let mut suite = Suite::of(PROBE_SCENARIOS.iter().map(shortened).collect::<Result<_>>()?);
+    let scenarios = PROBE_SCENARIOS.iter().map(shortened).collect();
+    let harness = |scenario: &Scenario| Harness::built_in(&scenario.tools, scenario);
+    let mut suite = Suite::of(Item::scenarios(scenarios, harness)?);
     suite.run(lab).await?;
     Ok(suite.result(&lab.llm))
 }
 
 enum Item {
-    Scenario(Box<Scenario>, Harness),
-    Question(Question),
+    Scenario(Box<Scenario>, Arc<Harness>),
+    Question(Box<Question>),
 }
 
 impl Item {
-    fn scenario(scenario: Scenario, captured: Option<&Harness>, all_tools: bool) -> Result<Self> {
-        let harness = match captured {
-            Some(captured) => captured.adapted_to(&scenario),
-            None => Harness::built_in(if all_tools { &Selection::All } else { &scenario.tools }, &scenario)?,
+    /// Neighbours share a harness where it is the same, since a real one is large.
+    fn scenarios(
+        scenarios: Vec<Scenario>,
+        harness: impl Fn(&Scenario) -> Result<Harness>,
+    ) -> Result<Vec<Self>> {
+        let mut last = Arc::new(Harness::default());
+        let item = |scenario: Scenario| {
+            let harness = harness(&scenario)?;
+            if *last != harness {
+                last = harness.into();
+            }
+            Ok(Self::Scenario(scenario.into(), last.clone()))
         };
-        Ok(Self::Scenario(scenario.into(), harness))
+        scenarios.into_iter().map(item).collect()
     }
 
     fn definition(&self) -> String {
@@ -80,7 +87,7 @@ impl Item {
     fn id_and_category(&self) -> (&str, &str) {
         match self {
             Self::Scenario(scenario, _) => (&scenario.id, &scenario.category),
-            Self::Question(question) => (&question.id, question.category()),
+            Self::Question(question) => (&question.id, &question.category),
         }
     }
 }
@@ -122,7 +129,7 @@ impl Suite {
     }
 
     pub fn of_questions(questions: Vec<Question>, seed: u64) -> Self {
-        Self::of(questions.into_iter().map(Item::Question).collect()).shuffled(seed)
+        Self::of(questions.into_iter().map(Box::new).map(Item::Question).collect()).shuffled(seed)
     }
 
     /// With `presets`, every scenario runs on the whole tool set under each, with the other settings of `trim`.
@@ -133,9 +140,12 @@ impl Suite {
         trim: &TrimConfig,
         seed: u64,
     ) -> Result<Self> {
-        let items =
-            scenarios.into_iter().map(|scenario| Item::scenario(scenario, captured, !presets.is_empty()));
-        let mut suite = Self::of(items.collect::<Result<_>>()?).shuffled(seed);
+        let harness = |scenario: &Scenario| match captured {
+            Some(captured) => Ok(captured.adapted_to(scenario)),
+            None if presets.is_empty() => Harness::built_in(&scenario.tools, scenario),
+            None => Harness::built_in(&Selection::All, scenario),
+        };
+        let mut suite = Self::of(Item::scenarios(scenarios, harness)?).shuffled(seed);
         suite.captured = captured.is_some();
         if !presets.is_empty() {
             // The costliest goes first, so that the others surely catch up with it.
@@ -182,6 +192,17 @@ impl Suite {
         self.items.iter().for_each(|item| digest.update(item.definition()));
         digest.update(json!(self.arms.iter().flatten().map(Trimmer::config).collect::<Vec<_>>()).to_string());
         json!({"scenarios": self.items.len(), "presets": self.presets(), "digest": hex::encode(digest.finalize())})
+    }
+
+    /// Whether any first request, with its reply, is likely to be too long for the window.
+    pub fn outgrows(&self, llm: &Llm) -> bool {
+        self.items.iter().any(|item| {
+            let request = match item {
+                Item::Scenario(scenario, harness) => opening_request(llm, harness, &scenario.prompt),
+                Item::Question(question) => opening_request(llm, &question.harness, ""),
+            };
+            llm.tokens.prompt(&request) + DEFAULT_MAX_TOKENS > llm.window
+        })
     }
 
     /// Changing the preset costs a whole prefill, so presets take turns in long rounds: the first goes on for its

@@ -1,5 +1,6 @@
 //! What surrounds a scenario: the system text, the tools and the working directory.
 
+use std::collections::HashSet;
 use std::sync::LazyLock;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -62,11 +63,6 @@ impl Tool {
         json!({"type": "object", "properties": {}})
     }
 
-    /// In OpenAI's form.
-    pub fn declaration(&self) -> Value {
-        json!({"type": "function", "function": self})
-    }
-
     fn validator(&self) -> Result<jsonschema::Validator> {
         jsonschema::validator_for(&self.parameters)
             .map_err(|error| anyhow::anyhow!("the parameters of `{}` are no JSON Schema: {error}", self.name))
@@ -109,7 +105,8 @@ pub struct Harness {
 impl Harness {
     pub(super) fn built_in(selection: &Selection, scenario: &Scenario) -> Result<Self> {
         let cwd = scenario.cwd.as_deref().unwrap_or(DEFAULT_CWD);
-        let own = |name: &str| scenario.shared.tools.iter().any(|spec| spec.name == name);
+        let own_names: HashSet<_> = scenario.shared.tools.iter().map(|spec| spec.name.as_str()).collect();
+        let own = |name: &str| own_names.contains(name);
         let mut specs: Vec<_> =
             DSH.tool.iter().filter(|spec| !own(&spec.name)).chain(&scenario.shared.tools).collect();
         match selection {
@@ -128,9 +125,8 @@ impl Harness {
             Self { system: DSH.system.replace("{cwd}", cwd), cwd: cwd.into(), tools: Vec::new() };
         for spec in specs {
             let mut tool = spec.tool();
-            if own(&spec.name) {
-                tool.validator()?;
-            } else if matches!(selection, Selection::All) && DSH.escalating.contains(&spec.name) {
+            if matches!(selection, Selection::All) && DSH.escalating.contains(&spec.name) && !own(&spec.name)
+            {
                 for (name, schema) in &DSH.escalation {
                     tool.parameters["properties"][name] = schema.clone();
                 }
@@ -161,7 +157,13 @@ impl Harness {
         }
         let first = &request["messages"][0];
         let is_system = first["role"] == "system" || first["role"] == "developer";
-        let mut system = first["content"].as_str().filter(|_| is_system).unwrap_or_default().to_owned();
+        let mut system = match &first["content"] {
+            Value::String(text) if is_system => text.clone(),
+            Value::Array(parts) if is_system => {
+                parts.iter().filter_map(|part| part["text"].as_str()).collect::<Vec<_>>().join("\n")
+            }
+            _ => String::new(),
+        };
         let cwd = match CWD.captures(&system) {
             Some(found) => found[1].to_owned(),
             None => {
@@ -185,6 +187,11 @@ impl Harness {
         harness
     }
 
+    /// The tools in OpenAI's form.
+    pub(super) fn declarations(&self) -> Vec<Value> {
+        self.tools.iter().map(|tool| json!({"type": "function", "function": tool})).collect()
+    }
+
     pub(super) fn find(&self, name: &str) -> Option<&Tool> {
         self.tools.iter().find(|tool| same_tool(&tool.name, name))
     }
@@ -197,6 +204,17 @@ impl Harness {
 }
 
 impl ToolSpec {
+    pub fn check_all(specs: &[Self]) -> Result<()> {
+        let mut names = HashSet::new();
+        for spec in specs {
+            ensure!(names.insert(&spec.name), "the tool `{}` is declared twice", spec.name);
+            let tool = spec.tool();
+            tool.validator()?;
+            tool.check_parameters(spec.required.iter())?;
+        }
+        Ok(())
+    }
+
     fn tool(&self) -> Tool {
         let parameters = json!({"type": "object", "properties": self.parameters, "required": self.required});
         Tool { name: self.name.clone(), description: self.description.clone(), parameters }

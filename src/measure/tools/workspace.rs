@@ -1,8 +1,10 @@
 //! The file tools, simulated in memory with DSH's rules and the shape of its results.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, HashSet};
 use std::fmt::Write;
 use std::ops::Range;
+use std::sync::LazyLock;
 
 use globset::{GlobBuilder, GlobMatcher};
 use regex::Regex;
@@ -10,6 +12,8 @@ use serde_json::Value;
 
 const READ_LIMIT: usize = 2000;
 const MATCH_LIMIT: usize = 250;
+/// In bytes. Repeated `replace_all` edits would otherwise grow a file without bound.
+const LARGEST_EDIT: usize = 1 << 20;
 
 /// `Err` is what the model reads after `Error: `.
 pub(super) type ToolResult = Result<String, String>;
@@ -26,6 +30,13 @@ pub(super) fn numbered(path: &str, lines: &[&str], shown: Range<usize>) -> Strin
         let _ = writeln!(out, "{}: {}", index + 1, lines[index]);
     }
     format!("{out}\n({footer} - total {} lines)\n</content>", lines.len())
+}
+
+/// A model that repeats a read's result, tags and all, has not found anything in it.
+pub(super) fn without_pasted_reads(answer: &str) -> Cow<'_, str> {
+    static READ: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?s)<type>file</type>\s*<content>.*?</content>").unwrap());
+    READ.replace_all(answer, "")
 }
 
 #[derive(Clone, Debug)]
@@ -202,6 +213,7 @@ impl Workspace {
                      replace_all"
                 ));
             }
+            count if count * new.len() > LARGEST_EDIT => return Err("the edit is too large".into()),
             _ => self.put(path, &text.replace(old, new)),
         }
         Ok(format!("{shown} was updated."))

@@ -52,6 +52,9 @@ fn a_mistake_in_a_file_is_named_before_any_request() {
         ("no_calls = true\ntools = 'most'", "line 5"),
         ("answer = ['yes']\nsolution = ['no']", "its own `solution` fails"),
         ("no_calls = true\n[[scenario]]\nid = 'a'", "used twice"),
+        ("no_calls = true\n[[tool]]\nname = 't'\ndescription = ''\nrequired = ['x']", "no parameter `x`"),
+        (&"[[tool]]\nname = 't'\ndescription = ''\n".repeat(2), "declared twice"),
+        (&"[[scenario]]\n".repeat(2000), "more than 2000"),
         (&format!("answer = {}", "[".repeat(100_000)), "line 4"),
     ] {
         let bench = Bench::new(&sim);

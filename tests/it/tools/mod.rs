@@ -133,6 +133,17 @@ fn what_does_not_fit_the_window_is_not_run() {
 }
 
 #[test]
+fn a_window_that_the_server_does_not_tell_is_measured_only_when_the_guess_is_too_small() {
+    let sim = Sim::of(Flavour::OpenAi).window(16384).respond(perfect).start();
+    let bench = Bench::new(&sim);
+    bench.json(tools("--only read-a-file"));
+    assert_eq!(sim.chats().len(), 1);
+    let long = "word ".repeat(5000);
+    bench.write("long.toml", format!("[[scenario]]\nid = 'a'\nprompt = '{long}'\nno_calls = true"));
+    assert_eq!(bench.json(tools("--scenarios long.toml"))["passed"], 1);
+}
+
+#[test]
 fn what_the_budget_did_not_reach_is_not_run_and_is_resumed() {
     let slow_after_two =
         |chat: &Chat| perfect(chat).delay(Duration::from_secs(if chat.number < 2 { 0 } else { 60 }));
@@ -142,6 +153,8 @@ fn what_the_budget_did_not_reach_is_not_run_and_is_resumed() {
     let first = bench.json(tools(&format!("{only} --budget 3s")));
     assert_eq!((&first["passed"], &first["total"]), (&json!(2), &json!(2)));
     assert_eq!(column(&first["notRun"], "reason"), ["not-reached"; 2]);
+    let again = bench.run(tools(&format!("{only} --budget 1s"))).ok();
+    again.prints("Unfinished: 2 of 4 were not reached");
 
     sim.reconfigure(|sim| sim.respond(perfect));
     let before = sim.chats().len();

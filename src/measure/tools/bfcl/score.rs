@@ -1,9 +1,11 @@
 //! The leaderboard's rules for comparing calls with accepted answers.
 
+use std::mem::discriminant;
+
 use serde_json::Value;
 
 use super::super::result::{Call, Failure, Verdict};
-use super::{Accepted, Expected, Question};
+use super::{Accepted, Expected, Language, Question, json_type};
 
 impl Question {
     pub(in super::super) fn judge(&self, calls: &[Call]) -> Verdict {
@@ -13,14 +15,18 @@ impl Question {
             (_, None) => return Failure::NoCall.because("expected a call"),
             (Expected::Calls(wanted), Some(_)) => wanted,
         };
+        let (language, tools) = match &self.source {
+            Some((language, tools)) => (Some(*language), tools),
+            None => (None, &self.harness.tools),
+        };
         let mut candidates = Vec::new();
         for call in calls {
-            let Some(tool) = self.harness.tools.iter().find(|tool| tool.name == call.name) else {
+            let Some(tool) = tools.iter().find(|tool| tool.name == call.name) else {
                 return Failure::UnknownTool.because(call);
             };
             let named = wanted.iter().enumerate().filter(|(_, (name, _))| *name == call.name);
             let (fitting, misfits): (Vec<_>, Vec<_>) = named
-                .map(|(index, (_, accepted))| (index, check(call, &tool.parameters, accepted)))
+                .map(|(index, (_, accepted))| (index, check(call, &tool.parameters, accepted, language)))
                 .partition(|(_, verdict)| verdict.is_ok());
             if fitting.is_empty() {
                 return misfits
@@ -60,7 +66,7 @@ fn assign(
     })
 }
 
-fn check(call: &Call, schema: &Value, accepted: &Accepted) -> Verdict {
+fn check(call: &Call, schema: &Value, accepted: &Accepted, language: Option<Language>) -> Verdict {
     let Some(given) = call.arguments.as_object() else {
         return Failure::InvalidArguments.because(call);
     };
@@ -69,16 +75,14 @@ fn check(call: &Call, schema: &Value, accepted: &Accepted) -> Verdict {
             return Failure::InvalidArguments.because(format!("{} has no parameter `{name}`", call.name));
         };
         let options = accepted.get(name).map_or(&[][..], Vec::as_slice);
-        if has_type(value, declared) {
-            if !options.iter().any(|option| agrees(value, option)) {
-                return Failure::WrongArguments
-                    .because(format!("{name} is {value}, not one of {}", Value::from(options)));
+        match (language, value) {
+            (None, _) => check_value(name, value, declared, options)?,
+            (Some(_), Value::String(text)) if !text.is_empty() && options.contains(value) => {}
+            (Some(language), Value::String(text)) => {
+                let value = language.read(text, declared["type"].as_str().unwrap_or_default());
+                check_value(name, &value, declared, options)?;
             }
-        // Where an answer is itself of another type, it is a variable's name and must be given as written.
-        } else if *value == ""
-            || !options.iter().any(|option| option == value || option.is_object() && agrees(value, option))
-        {
-            return Failure::InvalidArguments.because(format!("{name} is {value}, which is not of its type"));
+            (Some(_), _) => return Failure::InvalidArguments.because(format!("{name} is {value}, not text")),
         }
     }
     let required = schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
@@ -90,12 +94,37 @@ fn check(call: &Call, schema: &Value, accepted: &Accepted) -> Verdict {
     }
 }
 
+fn check_value(name: &str, value: &Value, schema: &Value, options: &[Value]) -> Verdict {
+    if has_type(value, schema) {
+        return match options.iter().any(|option| agrees(value, option)) {
+            true => Ok(()),
+            false => Failure::WrongArguments
+                .because(format!("{name} is {value}, not one of {}", Value::from(options))),
+        };
+    }
+    // An answer may itself be of another type. If it is a variable's name, it must be given as written.
+    let is_of_its_kind = |option: &Value| same_kind(value, option) && agrees(value, option);
+    let is_collection = value.is_object() || value.is_array();
+    match *value != "" && options.contains(value) || is_collection && options.iter().any(is_of_its_kind) {
+        true => Ok(()),
+        false => Failure::InvalidArguments.because(format!("{name} is {value}, which is not of its type")),
+    }
+}
+
+/// Tells `[1.0]` from `[1]`, which `agrees` doesn't.
+fn same_kind(value: &Value, option: &Value) -> bool {
+    match (value, option) {
+        (Value::Array(a), Value::Array(b)) => a.iter().zip(b).all(|(a, b)| same_kind(a, b)),
+        _ => discriminant(value) == discriminant(option) && (option.is_f64() || !value.is_f64()),
+    }
+}
+
 fn is_optional(options: &[Value]) -> bool {
-    options.iter().any(|option| option == "")
+    options.is_empty() || options.iter().any(|option| option == "")
 }
 
 fn has_type(value: &Value, schema: &Value) -> bool {
-    match schema["type"].as_str() {
+    match schema["type"].as_str().map(json_type) {
         Some("string") => value.is_string(),
         Some("integer") => value.is_i64() || value.is_u64(),
         Some("number") => value.is_number(),
@@ -108,7 +137,7 @@ fn has_type(value: &Value, schema: &Value) -> bool {
     }
 }
 
-/// In an accepted table, each key has a list of accepted values again.
+/// In an accepted table, each key has a list of accepted values again. A table inside it may be written plainly.
 fn agrees(value: &Value, option: &Value) -> bool {
     match (value, option) {
         (Value::String(a), Value::String(b)) => plain(a) == plain(b),
@@ -122,7 +151,7 @@ fn agrees(value: &Value, option: &Value) -> bool {
                 && accepted.iter().all(|(key, options)| {
                     let options = options.as_array().map_or(std::slice::from_ref(options), Vec::as_slice);
                     given.get(key).map_or(is_optional(options), |value| {
-                        options.iter().any(|option| agrees(value, option))
+                        options.iter().any(|option| option == value || agrees(value, option))
                     })
                 })
         }

@@ -72,3 +72,58 @@ fn all_calls_and_no_others_come_in_any_order() {
     assert_eq!(judge(&accepted, &[oslo]), Some(Failure::NotParallel));
     assert_eq!(judge(&accepted, &[]), Some(Failure::NoCall));
 }
+
+/// Whether `given` passes as the only argument of a question with this id.
+fn passes(id: &str, declared: &Value, accepted: &Value, given: &Value) -> bool {
+    let function = json!({"name": "f", "parameters": {"type": "dict", "properties": {"a": declared}}});
+    let line = json!({"id": id, "question": [[]], "function": [function]});
+    let truth = serde_json::from_value(json!([{"f": {"a": accepted}}])).unwrap();
+    let question = Question::new(truth, serde_json::from_value(line).unwrap()).unwrap();
+    question.judge(&[Call { name: "f".into(), arguments: json!({"a": given}) }]).is_ok()
+}
+
+#[test]
+fn nested_and_untyped_values_pass_only_when_right() {
+    let list_of = |kind: &str| json!({"type": "array", "items": {"type": kind}});
+    let (table, any) = (json!({"type": "dict"}), json!({"type": "any"}));
+    for (declared, accepted, right, wrong) in [
+        (list_of("dict"), json!([[{"k": ["a", "b"]}]]), json!([{"k": "B"}]), json!([{"k": ["a", "b"]}])),
+        (list_of("any"), json!([["New York", 2]]), json!(["new york", 2]), json!([2, "New York"])),
+        (list_of("integer"), json!([[1, 2], ""]), json!([1, 2]), json!([1.0, 2])),
+        (list_of("float"), json!([[1.0]]), json!([1]), json!(["1"])),
+        (table.clone(), json!([{"k": [{"x": [1, 2]}]}]), json!({"k": {"x": [1, 2]}}), json!({"k": {}})),
+        (table, json!([{"k": [2]}]), json!({"k": 2}), json!({"k": [2]})),
+        (any, json!([[{"k": [1]}]]), json!([{"k": 1}]), json!([])),
+        (json!({"type": "string"}), json!(["", null]), Value::Null, json!("null")),
+        (json!({"type": "boolean"}), json!([true, ""]), json!(true), json!("true")),
+    ] {
+        assert!(passes("live_simple_3-1-0", &declared, &accepted, &right), "{right}");
+        assert!(!passes("live_simple_3-1-0", &declared, &accepted, &wrong), "{wrong}");
+    }
+}
+
+#[test]
+fn java_and_javascript_arguments_are_source_text() {
+    for (id, kind, accepted, right, wrong) in [
+        ("simple_java_1", "integer", json!([5]), "5", json!(5)),
+        ("java_1", "long", json!([5]), "5L", json!("6L")),
+        ("simple_java_1", "any", json!(["orderList"]), "orderList", json!("orders")),
+        (
+            "simple_java_1",
+            "HashMap",
+            json!([{"n": [1]}]),
+            r#"new HashMap<>() {{ put("n", 1); }}"#,
+            json!({"n": 1}),
+        ),
+        ("simple_javascript_1", "Boolean", json!([true]), "true", json!("false")),
+        ("javascript_1", "array", json!(["myItems"]), "myItems", json!("myitems")),
+        ("simple_javascript_1", "dict", json!([{"m": ["GET"]}]), "{m: 'get'}", json!("{m: 'PUT'}")),
+    ] {
+        let declared = json!({"type": kind});
+        assert!(passes(id, &declared, &accepted, &right.into()), "{right}");
+        assert!(!passes(id, &declared, &accepted, &wrong), "{wrong}");
+    }
+    let offered = &question("simple_java_1", json!([])).harness.tools[0].parameters;
+    let description = "Give it as Java source text of the type integer.";
+    assert_eq!(offered["properties"]["nights"], json!({"type": "string", "description": description}));
+}
