@@ -1,7 +1,7 @@
 //! A comparison in words and cells, for the terminal and the reports alike.
 
 use super::calibration;
-use super::terminal::{NOT_MEASURED, bar, number, table};
+use super::terminal::{NOT_MEASURED, bar, number, percentage, points, table};
 use crate::measure::compare::{Advice, Comparison, Difference, Group, Method, Outcome, Reading, Row, Unit};
 use crate::store::runs::SavedRun;
 
@@ -75,7 +75,7 @@ fn amount(unit: Unit, reading: &Reading) -> (String, String) {
         return (reading.remark.clone().unwrap_or_default(), String::new());
     };
     let digits = |value: f64| match unit {
-        Unit::Share => format!("{:.0}", value * 100.0),
+        Unit::Share => percentage(value),
         Unit::TokPerSec => number(value),
         Unit::Tokens | Unit::Lines => format!("{value:.0}"),
     };
@@ -83,7 +83,7 @@ fn amount(unit: Unit, reading: &Reading) -> (String, String) {
         Unit::Share => "%",
         Unit::TokPerSec => " tok/s",
         Unit::Tokens => " tokens",
-        Unit::Lines => "",
+        Unit::Lines => " lines",
     };
     let interval = reading.interval.map(|e| format!("({}–{}, n={})", digits(e.low), digits(e.high), e.n));
     (digits(value) + suffix, Vec::from_iter(interval.into_iter().chain(reading.remark.clone())).join(" "))
@@ -103,8 +103,7 @@ fn outcome(outcome: Outcome) -> &'static str {
 
 fn change(unit: Unit, difference: &Difference) -> String {
     let Some(change) = difference.change else { return difference.reason.unwrap_or_default().into() };
-    let [value, low, high] =
-        [change.value, change.low, change.high].map(|part| format!("{:+.0}", part * 100.0));
+    let [value, low, high] = [change.value, change.low, change.high].map(points);
     let suffix = if unit == Unit::Share { "" } else { "%" };
     match difference.method {
         _ if difference.outcome == Outcome::Same => String::new(),
@@ -201,7 +200,7 @@ pub fn render(comparison: &Comparison) -> String {
     }
     let unfinished = comparison.subjects.iter().flat_map(|subject| {
         let sources = subject.sources.iter().filter(|source| !source.complete);
-        sources.map(|source| format!("The {} of {} is unfinished.", source.experiment, subject.name))
+        sources.map(|source| format!("The {} run of {} is unfinished.", source.experiment, subject.name))
     });
     let choices = choices(comparison);
     let parts = [
@@ -224,11 +223,10 @@ pub fn listing(keys: &[&str], runs: &[SavedRun]) -> String {
         vec![
             run.id.clone(),
             header.model.clone(),
-            header.endpoint.clone(),
-            header.window.to_string(),
-            state.into(),
+            header.endpoint.trim_start_matches("http://").into(),
+            format!("{} {state}", header.window),
         ]
     };
     let profiles = table(&["profile"], keys.iter().map(|&key| vec![key.into()]));
-    format!("{profiles}\n\n{}", table(&["run", "model", "server", "window", ""], runs.iter().map(row)))
+    format!("{profiles}\n\n{}", table(&["run", "model", "server", "window"], runs.iter().map(row)))
 }

@@ -2,18 +2,19 @@
 
 use indexmap::IndexMap;
 
-use super::terminal::{NOT_MEASURED, bar, or_not_measured, percent, spent, table};
+use super::terminal::{NOT_MEASURED, bar, excerpt, or_not_measured, percent, points, spent, table};
 use crate::measure::tools::scenario::Scenario;
 use crate::measure::tools::{Case, Comparison, Difference, Reason, Score, ToolsResult, Turn};
 
 const BAR_WIDTH: usize = 12;
-const EXCERPT_CHARS: usize = 70;
+const EXCERPT_COLUMNS: usize = 70;
 /// More failures than this are only counted, unless their transcripts were asked for.
 const LISTED_FAILURES: usize = 20;
 
 pub fn listing(scenarios: &[Scenario]) -> String {
-    let row =
-        |scenario: &Scenario| vec![scenario.category.clone(), scenario.id.clone(), excerpt(&scenario.prompt)];
+    let row = |scenario: &Scenario| {
+        vec![scenario.category.clone(), scenario.id.clone(), excerpt(&scenario.prompt, EXCERPT_COLUMNS)]
+    };
     table(&["category", "id", "prompt"], scenarios.iter().map(row))
 }
 
@@ -31,6 +32,12 @@ pub fn render(result: &ToolsResult, transcripts: bool) -> String {
             ]
         }
     };
+    let unreached = result.not_run.iter().filter(|skipped| skipped.reason == Reason::NotReached).count();
+    if unreached > 0 {
+        let all = total + result.not_run.len();
+        parts[0] +=
+            &format!("\nUnfinished: {unreached} of {all} were not reached; `--budget` allows more time.");
+    }
     let failed: Vec<_> = result.cases.iter().filter(|case| !case.pass).collect();
     if !failed.is_empty() {
         let rows = result
@@ -42,13 +49,17 @@ pub fn render(result: &ToolsResult, transcripts: bool) -> String {
             parts.extend(failed.iter().map(|case| transcript(case)));
         } else {
             let row = |case: &&Case| {
-                vec![name(case), class(case), excerpt(case.detail.as_deref().unwrap_or_default())]
+                vec![
+                    name(case),
+                    class(case),
+                    excerpt(case.detail.as_deref().unwrap_or_default(), EXCERPT_COLUMNS),
+                ]
             };
             parts.push(table(
                 &["scenario", "failure", "detail"],
                 failed.iter().take(LISTED_FAILURES).map(row),
             ));
-            parts.push(format!("`--transcripts` prints all {} failures in full.", failed.len()));
+            parts.push(format!("`--transcripts` prints each failure in full ({} in all).", failed.len()));
         }
     }
     parts.push(
@@ -95,21 +106,15 @@ fn compared(result: &ToolsResult, comparison: &Comparison) -> Vec<String> {
 }
 
 fn difference(pair: &Difference) -> Vec<String> {
-    let points = pair.pass_rate.map_or(NOT_MEASURED.into(), |rate| {
-        format!(
-            "{:+.0} ({:+.0} to {:+.0}, n={})",
-            rate.value * 100.0,
-            rate.low * 100.0,
-            rate.high * 100.0,
-            rate.n
-        )
+    let change = pair.pass_rate.map_or(NOT_MEASURED.into(), |rate| {
+        format!("{} ({} to {}, n={})", points(rate.value), points(rate.low), points(rate.high), rate.n)
     });
     let reading = match pair.winner() {
         Some(preset) => format!("{} is better", preset.name()),
         None => pair.pass_rate.map_or("", |_| "within noise").into(),
     };
     let names = format!("{} vs {}", pair.preset.name(), pair.baseline.name());
-    vec![names, points, pair.gained.to_string(), pair.lost.to_string(), reading]
+    vec![names, change, pair.gained.to_string(), pair.lost.to_string(), reading]
 }
 
 fn not_run(result: &ToolsResult) -> impl Iterator<Item = String> {
@@ -162,9 +167,4 @@ fn transcript(case: &Case) -> String {
     }
     add("fault", case.detail.as_deref().unwrap_or_default());
     lines.join("\n")
-}
-
-fn excerpt(text: &str) -> String {
-    let line = text.split_whitespace().collect::<Vec<_>>().join(" ");
-    line.char_indices().nth(EXCERPT_CHARS).map_or(line.clone(), |(end, _)| format!("{}…", &line[..end]))
 }

@@ -37,12 +37,7 @@ pub(super) struct Adviser<'a> {
 impl Adviser<'_> {
     pub fn advise(&self) -> Vec<Advice> {
         let mut advice = Vec::new();
-        let tools = self.fullest(|metric| metric.group == Group::Tools);
-        advice.extend(self.choose("agent", tools, tools, |subject, share| match subject.verdict() {
-            Some(Verdict::Agent) => share >= WEAK,
-            Some(Verdict::Delegate | Verdict::Unfit) => false,
-            Some(Verdict::Unknown) | None => share >= TOOL_PASS_RATE,
-        }));
+        advice.extend(self.agent());
         for kind in KINDS {
             let row = self.fullest(|metric| metric.name == kind);
             advice.extend(self.choose(kind, row, row, |subject, _| {
@@ -55,6 +50,26 @@ impl Adviser<'_> {
             subject.verdict() != Some(Verdict::Unfit)
         }));
         advice
+    }
+
+    /// Where nobody in the fullest row is fit, a model that went through other scenarios may be.
+    fn agent(&self) -> Option<Advice> {
+        let can_drive = |subject: &Subject, share| match subject.verdict() {
+            Some(Verdict::Agent) => share >= WEAK,
+            Some(Verdict::Delegate | Verdict::Unfit) => false,
+            Some(Verdict::Unknown) | None => share >= TOOL_PASS_RATE,
+        };
+        let is_tools = |metric: &Metric| metric.group == Group::Tools;
+        let fullest = self.fullest(is_tools);
+        let first = self.choose("agent", fullest, fullest, can_drive)?;
+        let is_untried_and_fit = |subject: &Subject, share| {
+            first.not_measured.contains(&subject.name) && can_drive(subject, share)
+        };
+        let other = (0..self.rows.len())
+            .filter(|&row| first.choice.is_none() && is_tools(&self.rows[row].metric))
+            .filter_map(|row| self.choose("agent", Some(row), Some(row), is_untried_and_fit))
+            .find(|advice| advice.choice.is_some());
+        Some(other.unwrap_or(first))
     }
 
     /// The first of the rows that most subjects have.

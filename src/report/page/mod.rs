@@ -24,6 +24,7 @@ use crate::store::Home;
 pub const PLOTS_CSS: &str = include_str!("plots.css");
 const PAGE_CSS: &str = include_str!("page.css");
 const TITLE: &str = "dsh-bench report";
+const NAMES_IN_A_TITLE: usize = 3;
 
 /// The five plots as an HTML fragment, for a model's name or profile key, or for all. Where there is no data,
 /// a plot names the command that measures it.
@@ -105,6 +106,7 @@ impl Page<'_> {
     fn title(&self) -> String {
         match &self.cards[..] {
             [card] => card.name.clone(),
+            cards if cards.len() > NAMES_IN_A_TITLE => format!("{} models compared", cards.len()),
             cards => format!(
                 "{} compared",
                 cards.iter().map(|card| card.name.as_str()).collect::<Vec<_>>().join(", ")

@@ -10,12 +10,12 @@ use crate::measure::recall::TARGET;
 use crate::measure::speed;
 use crate::measure::tools::Failure;
 use crate::measure::verify::{Part, Size, Verification};
-use crate::report::terminal::{estimate, percent};
+use crate::report::terminal::{estimate, excerpt, percent};
 use crate::store::calibration::{AppetitePoint, Estimate, Strategy, ToolFacts};
 
 const ROW: f64 = 22.0;
 const LARGEST_TOOLS: usize = 8;
-const LABEL_CHARS: usize = 18;
+const LABEL_COLUMNS: usize = 18;
 
 #[derive(Template)]
 #[template(path = "plots.html")]
@@ -183,17 +183,13 @@ fn categories(subject: &Subject, language: Language) -> Option<Canvas> {
     let mut canvas = Canvas::new(language.pick("Passed, by category", "各类场景的通过数"), "");
     for (name, score) in &result.categories {
         let (y, share) = (canvas.height, score.passed as f64 / score.total.max(1) as f64);
-        canvas.text(LEFT - 8.0, y + 12.0, "end", label(name));
+        canvas.text(LEFT - 8.0, y + 12.0, "end", excerpt(name, LABEL_COLUMNS));
         canvas.rectangle([LEFT, y, FULL, ROW - 6.0], "ghost", name);
         canvas.rectangle([LEFT, y, FULL * share, ROW - 6.0], "good", name);
         canvas.text(LEFT + FULL + 6.0, y + 12.0, "soft", format!("{}/{}", score.passed, score.total));
         canvas.height += ROW;
     }
     Some(canvas)
-}
-
-fn label(name: &str) -> String {
-    name.char_indices().nth(LABEL_CHARS).map_or(name.into(), |(end, _)| format!("{}…", &name[..end]))
 }
 
 fn tokens(request: &Verification, language: Language) -> Vec<Canvas> {
@@ -236,7 +232,7 @@ fn before_and_after<'a>(
     let width = |size: Size| (WIDTH - LEFT - 96.0) * f64::from(size.tokens) / f64::from(most);
     for (name, Part { before, after, .. }) in parts {
         let (y, baseline) = (canvas.height + row_height * 0.14, canvas.height + row_height / 2.0 + 4.0);
-        canvas.text(LEFT - 8.0, baseline, "end", label(name));
+        canvas.text(LEFT - 8.0, baseline, "end", excerpt(name, LABEL_COLUMNS));
         canvas.rectangle([LEFT, y, width(*before), row_height * 0.72], "ghost", name);
         canvas.rectangle([LEFT, y, width(*after), row_height * 0.72], &colour(0), name);
         let figures = format!("{} → {}", before.tokens, after.tokens);

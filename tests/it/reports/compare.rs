@@ -1,3 +1,5 @@
+use std::ops::Range;
+
 use serde_json::{Value, json};
 
 use super::{GOOD, POOR, RECALL, save_run, save_speed, token_savior, two_models};
@@ -43,18 +45,30 @@ fn two_models_are_compared_on_the_cases_that_they_share() {
     bench.run(["compare", "--fail-on-regression"]).exits(2).says("name one");
 }
 
+fn save_tools(bench: &Bench, model: &str, captured: bool, cases: usize, passes: Range<usize>) {
+    let case = |id: usize| {
+        json!({"id": id.to_string(), "category": "c", "pass": passes.contains(&id),
+            "firstPromptTokens": 1, "usage": {}, "transcript": [], "givenTurns": 0})
+    };
+    let result = json!({"model": model, "window": 4096, "captured": captured, "passed": 0, "total": cases,
+        "categories": {}, "failures": {}, "cases": (0..cases).map(case).collect::<Value>(), "notRun": [], "usage": {}});
+    save_run(bench, model, model, "tools", json!({}), result);
+}
+
+#[test]
+fn a_fit_model_is_chosen_though_most_took_another_test_and_failed() {
+    let bench = Bench::offline();
+    save_tools(&bench, "poor", false, 40, 0..3);
+    save_tools(&bench, "poorer", false, 40, 0..1);
+    save_tools(&bench, "able", true, 40, 0..39);
+    assert_eq!(entry(&bench.json(["compare"])["advice"], "task", "agent")["choice"], "able");
+}
+
 #[test]
 fn a_higher_score_on_easier_cases_does_not_win() {
     let bench = Bench::offline();
-    for (model, cases, passes) in [("lucky", 200, 20..200), ("able", 40, 0..35)] {
-        let case = |id: usize| {
-            json!({"id": id.to_string(), "category": "c", "pass": passes.contains(&id),
-                "firstPromptTokens": 1, "usage": {}, "transcript": [], "givenTurns": 0})
-        };
-        let result = json!({"model": model, "window": 4096, "captured": false, "passed": 0, "total": cases,
-            "categories": {}, "failures": {}, "cases": (0..cases).map(case).collect::<Value>(), "notRun": [], "usage": {}});
-        save_run(&bench, model, model, "tools", json!({}), result);
-    }
+    save_tools(&bench, "lucky", false, 200, 20..200);
+    save_tools(&bench, "able", false, 40, 0..35);
     let comparison = bench.json(["compare", "lucky", "able"]);
     assert_eq!(entry(&comparison["advice"], "task", "agent")["choice"], "able");
 }
