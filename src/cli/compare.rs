@@ -9,6 +9,7 @@ use super::Context;
 use super::context::usage;
 use crate::measure::compare::{Archive, Comparison, DEFAULT_TOLERANCE, Subject};
 use crate::report::compare as report;
+use crate::store::runs::ListedRun;
 use crate::store::{hint_of, hinted};
 
 #[derive(clap::Args)]
@@ -95,10 +96,14 @@ pub(super) fn chosen(archive: &Archive, names: &[String], context: &Context) -> 
 
 fn list(context: &Context) -> Result<ExitCode> {
     let archive = Archive::load(&context.home)?;
-    let mut listing = json!({"profiles": archive.profile_keys(), "runs": archive.runs()});
-    for run in listing["runs"].as_array_mut().into_iter().flatten().filter_map(|run| run.as_object_mut()) {
-        run.shift_remove("result");
-    }
-    context.emit(&listing, || report::listing(&archive.profile_keys(), archive.runs()))?;
+    let keys = archive.profile_keys();
+    let runs: Vec<_> = archive.runs().map(|run| (run, run.is_complete())).collect();
+    let entry = |&(run, complete): &(&ListedRun, bool)| {
+        let mut entry = json!(run);
+        entry["complete"] = complete.into();
+        entry
+    };
+    let listing = json!({"profiles": keys, "runs": runs.iter().map(entry).collect::<Vec<_>>()});
+    context.emit(&listing, || report::listing(&keys, &runs))?;
     Ok(ExitCode::SUCCESS)
 }

@@ -3,7 +3,7 @@
 use super::calibration;
 use super::terminal::{NOT_MEASURED, bar, number, percentage, points, table};
 use crate::measure::compare::{Advice, Comparison, Difference, Group, Method, Outcome, Reading, Row, Unit};
-use crate::store::runs::SavedRun;
+use crate::store::runs::ListedRun;
 
 const BAR_WIDTH: usize = 8;
 pub const LEGEND: &str = "Brackets hold 95% intervals. Changes are against the first column: in points for a \
@@ -216,9 +216,10 @@ pub fn render(comparison: &Comparison) -> String {
     parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
 }
 
-pub fn listing(keys: &[&str], runs: &[SavedRun]) -> String {
-    let row = |run: &SavedRun| {
-        let state = if run.complete { "" } else { "unfinished" };
+/// Each run comes with whether it is complete.
+pub fn listing(keys: &[&str], runs: &[(&ListedRun, bool)]) -> String {
+    let row = |&(run, complete): &(&ListedRun, bool)| {
+        let state = if complete { "" } else { "unfinished" };
         let header = &run.header;
         vec![
             run.id.clone(),

@@ -61,10 +61,12 @@ fn table_within(width: Option<u16>, header: &[&str], rows: impl IntoIterator<Ite
         rows = joined;
     }
     let mut floors = longest_words(&rows);
-    for column in (0..floors.len()).rev() {
-        if !room(&floors) {
-            floors[column] = floors[column].min(NARROWEST_COLUMN);
-        }
+    // The first column names the row, so it gives way last.
+    while !room(&floors)
+        && let Some(widest) =
+            (0..floors.len()).filter(|&i| floors[i] > NARROWEST_COLUMN).max_by_key(|&i| (i > 0, floors[i]))
+    {
+        floors[widest] -= 1;
     }
     let floor = |floor: usize| ColumnConstraint::LowerBoundary(Width::Fixed((floor + PADDING) as u16));
     table.add_rows(rows).set_width(width).set_content_arrangement(ContentArrangement::Dynamic);
@@ -117,7 +119,7 @@ pub fn percentage(share: f64) -> String {
 
 /// A change of a share, in points: `+7`, `0`, `-21`.
 pub fn points(change: f64) -> String {
-    let points = (change * 100.0).round();
+    let points = (change * 100.0).round_ties_even();
     if points == 0.0 { "0".into() } else { format!("{points:+}") }
 }
 

@@ -2,16 +2,20 @@
 
 use std::collections::HashMap;
 use std::fs::{self, File};
-use std::io::Write;
+use std::io::{BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use anyhow::{Context, Result};
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Home, hinted, text};
+
+/// In bytes.
+const LONGEST_HEADER: u64 = 1 << 20;
 
 /// What was measured. Two runs with equal headers are the same experiment.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -47,18 +51,15 @@ enum Line {
 }
 
 /// A run as its file holds it.
-#[derive(Clone, Debug, Serialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Clone, Debug)]
 pub struct SavedRun {
     pub id: String,
     pub started_at: String,
-    #[serde(flatten)]
     pub header: Header,
     /// False if it was interrupted or ran out of budget, so that the same command resumes it.
     pub complete: bool,
     /// What the command printed with `--json`.
     pub result: Option<Value>,
-    #[serde(skip)]
     pub samples: HashMap<String, Value>,
 }
 
@@ -73,7 +74,7 @@ impl SavedRun {
                 "runs are in the home's runs/",
             ));
         };
-        let id = path.file_stem().unwrap_or_default().to_string_lossy().into();
+        let id = id_of(path);
         let mut run = Self { id, started_at, header, complete: false, result: None, samples: HashMap::new() };
         for line in lines {
             match line {
@@ -86,14 +87,59 @@ impl SavedRun {
     }
 }
 
+fn id_of(path: &Path) -> String {
+    path.file_stem().unwrap_or_default().to_string_lossy().into()
+}
+
 fn path_of(home: &Home, id: &str) -> PathBuf {
     home.join("runs").join(format!("{id}.jsonl"))
 }
 
+/// A saved run of which only the first line has been read, since a home may hold thousands.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ListedRun {
+    pub id: String,
+    pub started_at: String,
+    #[serde(flatten)]
+    pub header: Header,
+    #[serde(skip)]
+    path: PathBuf,
+}
+
+impl ListedRun {
+    fn at(path: PathBuf) -> Option<Self> {
+        let start = lines_of(&path, LONGEST_HEADER)?.next()?;
+        let Line::Run { started_at, header, .. } = serde_json::from_str(&start).ok()? else { return None };
+        Some(Self { id: id_of(&path), started_at, header, path })
+    }
+
+    pub fn read(&self) -> Result<SavedRun> {
+        SavedRun::read(&self.path)
+    }
+
+    /// Nothing is added to a complete run, so its last line tells.
+    pub fn is_complete(&self) -> bool {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        enum Ending {
+            Result { complete: bool },
+        }
+        let last =
+            lines_of(&self.path, u64::MAX).and_then(|lines| lines.filter(|line| !line.is_empty()).last());
+        matches!(serde_json::from_str(&last.unwrap_or_default()), Ok(Ending::Result { complete: true }))
+    }
+}
+
+fn lines_of(path: &Path, most_bytes: u64) -> Option<impl Iterator<Item = String> + use<>> {
+    let text = DecodeReaderBytesBuilder::new().strip_bom(true).build(File::open(path).ok()?);
+    Some(BufReader::new(text.take(most_bytes)).lines().map_while(Result::ok))
+}
+
 /// Every saved run, oldest first.
-pub fn list(home: &Home) -> Vec<SavedRun> {
+pub fn list(home: &Home) -> Vec<ListedRun> {
     let files = fs::read_dir(home.join("runs")).into_iter().flatten().flatten();
-    let mut runs: Vec<_> = files.filter_map(|file| SavedRun::read(&file.path()).ok()).collect();
+    let mut runs: Vec<_> = files.filter_map(|file| ListedRun::at(file.path())).collect();
     runs.sort_by(|a, b| a.id.cmp(&b.id));
     runs
 }
@@ -109,8 +155,9 @@ pub struct Run {
 impl Run {
     /// Resumes the last run of this experiment if it is unfinished and no process has it; else starts one.
     pub fn resume_or_start(home: &Home, header: Header) -> Result<Self> {
-        if let Some(last) =
-            list(home).into_iter().rfind(|run| run.header == header).filter(|run| !run.complete)
+        if let Some(listed) = list(home).into_iter().rfind(|run| run.header == header)
+            && !listed.is_complete()
+            && let Ok(last @ SavedRun { complete: false, .. }) = listed.read()
             && let Ok(mut file) = File::options().read(true).append(true).open(path_of(home, &last.id))
             && file.try_lock().is_ok()
         {

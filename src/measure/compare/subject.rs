@@ -1,5 +1,6 @@
 //! One column of a comparison: a model with its profile and saved runs.
 
+use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use anyhow::Result;
@@ -35,6 +36,10 @@ pub struct Measured {
 impl Measured {
     pub fn of(mut saved: SavedRun) -> Result<Self> {
         let result = saved.result.take();
+        if saved.header.experiment == "tools" {
+            // The result holds every case again.
+            saved.samples = HashMap::new();
+        }
         let empty = || {
             hinted(
                 format!("the run {} ended before it had a result", saved.id),
@@ -87,6 +92,10 @@ impl Finding {
     }
 }
 
+pub(super) fn model_of_key(key: &str) -> &str {
+    key.split_once("::").map_or(key, |(_, model)| model)
+}
+
 /// `scenarios`, or the category of a BFCL file.
 pub fn suite_name(result: &ToolsResult) -> String {
     match result.cases.first() {
@@ -130,7 +139,7 @@ pub struct Source {
 impl Subject {
     pub(super) fn of_profile(key: String, profile: Profile) -> Self {
         Self {
-            model: key.split_once("::").map_or(key.as_str(), |(_, model)| model).into(),
+            model: model_of_key(&key).into(),
             endpoint: profile.endpoint().map(|endpoint| endpoint.to_string()),
             key: Some(key),
             profile: Some(profile),

@@ -153,3 +153,26 @@ fn token_saviors_figures_are_shown_but_never_judged_against_ours() {
     assert_eq!(entry(&comparison["advice"], "task", "classify")["choice"], "old:7b");
     assert_eq!(entry(&comparison["advice"], "task", "code")["choice"], Value::Null);
 }
+
+#[test]
+fn of_many_models_and_runs_the_newest_are_shown_and_all_are_listed() {
+    let bench = Bench::offline();
+    for model in 0..10 {
+        for (run, rate) in [300.0, 200.0, 100.0].into_iter().enumerate() {
+            save_speed(&bench, &format!("{model}-{run}"), &format!("m{model}"), 64, rate, 0.01);
+        }
+    }
+    let header = bench.read(bench.home().join("runs/9-0.jsonl")).lines().next().unwrap().replace("m9", "cut");
+    bench.write(
+        bench.home().join("runs/9-9.jsonl"),
+        format!("\u{FEFF}{header}\r\n{{\"result\":{{\"complete\":true"),
+    );
+    let comparison = bench.run(["compare", "--json"]).ok().says("not 2 older").json();
+    assert_eq!([&comparison["subjects"][0]["name"], &comparison["subjects"][7]["name"]], ["m2", "m9"]);
+    assert_eq!(comparison["rows"][0]["readings"][0]["value"], 100.0);
+    assert_eq!(difference(&bench.json(["compare", "m0"]), "decode at 512")["change"]["value"], -0.5);
+
+    let runs = &bench.json(["compare", "--list"])["runs"];
+    assert_eq!([&runs[29]["complete"], &runs[30]["complete"]], [true, false]);
+    assert_eq!([&runs[30]["id"], &runs[30]["model"]], ["9-9", "cut"]);
+}

@@ -57,7 +57,7 @@ fn repeated_ids_and_answers_whose_ids_end_otherwise_are_still_scored() {
     let ids = ["live_simple_1-7-0", "live_relevance_3-3-0", "live_relevance_3-3-0"];
     bench.write("set.json", ids.map(|id| question(id, "Five").to_string()).join("\n"));
     let answer = json!({"id": "live_simple_1-27-0", "ground_truth": [{"tank.fill": {"litres": [5]}}]});
-    bench.write("set.answers.json", answer.to_string());
+    bench.write("set.answers.json", format!("{:#}", json!([answer])));
     let result = bench.json(tools("--bfcl set.json"));
     assert_eq!(column(&result["cases"], "id"), [ids[0], ids[1], "live_relevance_3-3-0#2"]);
     assert_eq!((&result["passed"], &result["categories"]["live_relevance"]["total"]), (&json!(3), &json!(2)));

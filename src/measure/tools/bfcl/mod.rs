@@ -102,7 +102,11 @@ fn answers_beside(questions: &Path) -> Option<PathBuf> {
 }
 
 fn read_lines<T: DeserializeOwned>(path: &Path, what: &str) -> Result<Vec<T>> {
-    let lines = serde_json::Deserializer::from_str(&text::read(path)?).into_iter().collect::<Result<_, _>>();
+    let text = text::read(path)?;
+    let lines = match text.trim_start().starts_with('[') {
+        true => serde_json::from_str(&text),
+        false => serde_json::Deserializer::from_str(&text).into_iter().collect(),
+    };
     lines.with_context(|| format!("{} does not hold BFCL {what}, one JSON object a line", path.display()))
 }
 
