@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::{Context as _, Result};
 use clap::builder::ArgPredicate;
@@ -10,6 +11,8 @@ use serde_json::{Value, json};
 use super::Context;
 use super::context::usage;
 use super::experiment::{Experiment, Flags};
+use crate::engine::llm::Budget;
+use crate::measure::lab;
 use crate::measure::tools::scenario::{self, Scenario};
 use crate::measure::tools::{Harness, Suite, ToolsResult, bfcl};
 use crate::report::terminal::Progress;
@@ -18,6 +21,7 @@ use crate::store::config::trim::Preset;
 use crate::store::{atomic, captures, hinted, text};
 
 const ALL_PRESETS: [Preset; 3] = [Preset::Off, Preset::Light, Preset::Plus];
+const WINDOW_SEARCH: Budget = Budget::of_time(Duration::from_secs(300));
 
 #[derive(clap::Args)]
 #[command(mut_arg("budget", own_files_run_to_the_end))]
@@ -83,7 +87,7 @@ pub async fn run(args: Args, context: &Context) -> Result<ExitCode> {
     let show = |message: &str| progress.show(message);
     // Finding a window costs long prompts, so the cautious guess stands wherever it is enough.
     if !experiment.session.window_known && suite.outgrows(&experiment.session.llm) {
-        experiment.learn_model(&show).await?;
+        find_window(&mut experiment, &show).await?;
     }
     let outcome = suite.run(&experiment.lab(&show)).await;
     drop(progress);
@@ -138,6 +142,16 @@ impl Args {
         let trim = context.config()?.trim.resolved(&context.home, None)?;
         Suite::of_scenarios(self.scenarios()?, captured.as_ref(), self.presets(), &trim, self.flags.seed)
     }
+}
+
+/// With a time limit of its own, since the run may have none.
+async fn find_window(experiment: &mut Experiment, progress: lab::Progress<'_>) -> Result<()> {
+    let mut llm = experiment.session.llm.clone();
+    experiment.session.llm = llm.within(WINDOW_SEARCH);
+    experiment.learn_model(progress).await?;
+    (llm.window, llm.tokens) = (experiment.session.llm.window, experiment.session.llm.tokens);
+    experiment.session.llm = llm;
+    Ok(())
 }
 
 /// From a bare request, or from a capture that holds one.
@@ -195,4 +209,25 @@ fn export(folder: &Path, context: &Context) -> Result<ExitCode> {
     let paths: Vec<_> = files.iter().map(|(path, _)| path.display().to_string()).collect();
     context.emit(&json!({"files": paths}), || paths.join("\n"))?;
     Ok(ExitCode::SUCCESS)
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::{Args as _, Command, FromArgMatches};
+
+    use super::*;
+
+    #[test]
+    fn only_the_built_in_scenarios_have_a_time_limit_by_default() {
+        let budget = |line: &str| {
+            let matches = Args::augment_args(Command::new("tools")).get_matches_from(line.split(' '));
+            Args::from_arg_matches(&matches).unwrap().flags.budget
+        };
+        assert_eq!(budget("tools --ab"), Duration::from_secs(300));
+        assert_eq!(budget("tools --bfcl a.json --budget 9s"), Duration::from_secs(9));
+        assert_eq!(
+            [budget("tools --bfcl a.json"), budget("tools --scenarios a")],
+            [Budget::UNLIMITED.time; 2]
+        );
+    }
 }
