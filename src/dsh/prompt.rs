@@ -20,6 +20,8 @@ pub const RUN_CODE: &str = "run_code";
 pub const ESCALATION_PARAMETERS: [&str; 2] = ["sandbox_permissions", "justification"];
 /// A required parameter that only labels a call for the user.
 pub const CAPTION: &str = "description";
+/// How DSH estimates the size of a text, in any language.
+pub const CHARS_PER_TOKEN: usize = 4;
 /// What DSH leaves where it has cut the middle out of a tool result.
 pub const PRUNE_MARKER: &str = "[... tool result middle pruned ...]";
 

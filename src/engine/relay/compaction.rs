@@ -8,11 +8,13 @@ use crate::backend::{ChatRequest, Error, FinishReason, Message, Reply, Result, T
 use crate::dsh::prompt::{self, Injected};
 
 const ATTEMPTS: usize = 6;
+const SHORTEST_SUMMARY: usize = 256;
 const RECORD_OPENING: &str = "The model wrote no summary, so dsh-bench lists what was said and done. Tool \
     results are left out: call a tool again if you need its result.";
 
 impl Relay {
     pub(super) async fn compact(&self, job: &mut Job, output: &Output) -> Result<Ending> {
+        job.cap = Some(job.cap.unwrap_or(u32::MAX).min(half_of_history(&job.request.messages)));
         let fitted = self.fit().shorten_results(&mut job.request, 1.0);
         let mut partly_seen = PartlySeen::default();
         partly_seen.add(&job.request.messages, &fitted.originals);
@@ -90,6 +92,14 @@ impl Relay {
         self.check_count(job, &sizes, reply.finish.tokens).await?;
         Ok(reply)
     }
+}
+
+/// DSH ends the task over a summary that is no shorter than what it replaces, by its own estimate.
+fn half_of_history(messages: &[Message]) -> u32 {
+    let history = messages[..messages.len() - 1].iter().filter(|message| message.role != "system");
+    let texts = history.flat_map(|m| m.calls.iter().map(|call| &call.arguments).chain([&m.content]));
+    let chars: usize = texts.map(|text| text.chars().count()).sum();
+    (chars / prompt::CHARS_PER_TOKEN / 2).max(SHORTEST_SUMMARY) as u32
 }
 
 /// A summary replaces the task, so a call written as text, or the words before a call, must not pass for one.

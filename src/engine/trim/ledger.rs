@@ -4,14 +4,12 @@ use indexmap::IndexSet;
 
 use super::request::{Call, Message, Request};
 use super::sentences::opening;
-use crate::dsh::prompt::{Injected, file_path};
+use crate::dsh::prompt::{CHARS_PER_TOKEN, Injected, file_path};
 use crate::store::config::trim::TrimConfig;
 
 pub const LEDGER_OPENING: &str = "[Ledger, not a request]";
 const QUOTED_CHARS: usize = 60;
 const MAX_OLDER_TURNS: usize = 20;
-/// The ledger orients the model and decides nothing, so DSH's own rough rule will do.
-const BYTES_PER_TOKEN: usize = 4;
 
 struct Turn<'a> {
     asked: &'a str,
@@ -31,7 +29,8 @@ pub fn ledger(request: &Request, config: &TrimConfig) -> String {
         turns.last().map_or(0, |turn| turn.steps) + 1,
         request.messages.len(),
         calls().count(),
-        bytes / BYTES_PER_TOKEN,
+        // The ledger orients the model and decides nothing, so DSH's own rough rule will do.
+        bytes / CHARS_PER_TOKEN,
     )];
     let first_recent = turns.len().saturating_sub(config.ledger_turns);
     for (index, turn) in turns.iter().enumerate().skip(first_recent.saturating_sub(MAX_OLDER_TURNS)) {

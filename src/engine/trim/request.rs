@@ -103,7 +103,7 @@ impl<'a> Request<'a> {
     /// On one line, even if the parts that were not edited came from an indented file.
     pub fn to_json(&self) -> String {
         let json = serde_json::to_string(self).expect("all keys are strings");
-        if !json.contains('\n') {
+        if !json.contains(['\n', '\r']) {
             return json;
         }
         let string_or_space = Regex::new(r#"("(?:[^"\\]|\\.)*")|\s+"#).expect("the pattern is valid");

@@ -176,6 +176,14 @@ async fn a_model_that_writes_no_summary_is_stood_in_for() {
 }
 
 #[tokio::test]
+async fn a_summary_is_shorter_than_what_it_replaces() {
+    let sim = Sim::llama().window(16384).tokens_per_chunk(200).always(Answer::endless()).start();
+    let history = task().says("assistant", &"读".repeat(4000));
+    let summary = Served::before(&sim).ask(&history.compaction()).await.text;
+    assert!((1000..3000).contains(&summary.len()), "{}", summary.len());
+}
+
+#[tokio::test]
 async fn a_compaction_outlasts_a_call_that_the_server_cannot_read() {
     let sim =
         Sim::llama().script([Answer::error(500, "Failed to parse input"), Answer::text("Summary")]).start();

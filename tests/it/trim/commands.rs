@@ -34,7 +34,10 @@ fn trim_prints_the_request_however_the_file_was_saved() {
     let clean = bench.run(["trim", "clean.json", "--preset", "plus"]).ok().says("10 → 4 tools");
     assert_eq!(tool_names(&clean.json()), ["bash", "edit", "read", "write"]);
     assert!(clean.stdout.contains(r"My page.\nLine two.\n\n1."));
-    assert_eq!(bench.run(["trim", "utf16.json", "--preset", "plus"]).ok().stdout, clean.stdout);
+    bench.write("mac.json", indented.replace('\n', ""));
+    for file in ["utf16.json", "mac.json"] {
+        assert_eq!(bench.run(["trim", file, "--preset", "plus"]).ok().stdout, clean.stdout);
+    }
     assert_eq!(
         bench.run_with_input(["trim", "-", "--preset", "off"], request.json()).ok().stdout,
         request.json()
