@@ -2,6 +2,10 @@
 
 use serde_json::Value;
 
+/// These bound what aliases can expand to. A large patch file has a few thousand values.
+const MAX_VALUES: usize = 200_000;
+const MAX_TEXT_BYTES: usize = 8 << 20;
+
 /// For looking at only: `!!js` tags are dropped, so never write a user's file from this value.
 pub fn parse(text: &str) -> Result<Value, String> {
     // An error names its line and quotes none, since the lines around it may hold API keys.
@@ -9,6 +13,11 @@ pub fn parse(text: &str) -> Result<Value, String> {
         strict_booleans: true,
         with_snippet: false,
         null_as_string: true,
+        budget: serde_saphyr::budget! {
+            max_nodes: MAX_VALUES,
+            max_total_scalar_bytes: MAX_TEXT_BYTES,
+            enforce_alias_anchor_ratio: false,
+        },
         non_finite_float_policy: serde_saphyr::NonFiniteFloatPolicy::AsString,
     };
     serde_saphyr::from_str_with_options(text, options)

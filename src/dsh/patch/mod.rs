@@ -108,7 +108,7 @@ impl Patch {
     }
 
     /// Who wrote the provider, if it is still as dsh-bench left it.
-    pub fn provider_author(&self, name: &str) -> Option<Author> {
+    fn provider_author(&self, name: &str) -> Option<Author> {
         self.author(&self.root.find(&self.providers_place()?, name)?)
     }
 

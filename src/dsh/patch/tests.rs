@@ -176,6 +176,13 @@ fn an_edit_never_reaches_another_row_through_an_anchor() {
 }
 
 #[test]
+fn aliases_may_be_many_but_not_expand_without_end() {
+    round_trip(&format!("- {{id: a, config: &c {{x: 1}}}}\n{}", "- {id: b, config: *c}\n".repeat(200)));
+    let swelling = format!("- a: &a {}\n  b: [{}]\n", "x".repeat(100_000), "*a,".repeat(90));
+    assert!(Patch::parse(&swelling).unwrap_err().to_string().contains("too large"));
+}
+
+#[test]
 fn files_that_dsh_refuses_are_refused() {
     assert!(matches!(Patch::parse("[]\n- id: a\n"), Err(Error::Syntax(_))));
     assert!(matches!(Patch::parse(&"[".repeat(100_000)), Err(Error::Syntax(_))));
