@@ -11,7 +11,7 @@ const FIGURES_IN_CHINESE = {
   'working window': '工作窗口',
   'characters/token': '每 token 字符数',
   'prefill, tokens/s': '预填充（token/秒）',
-  'decode, tokens/s': '生成（token/秒）',
+  'decode, tokens/s': '解码（token/秒）',
   'first token': '首个 token',
   'on the GPU': 'GPU 占比',
   'lines a bite': '每批行数',

@@ -94,8 +94,8 @@ function serversCard() {
 export function overview() {
   const saving = el('div');
   status.watch(
-    // A title request is tiny and follows the one that matters.
-    ({ requests }) => requests.find((request) => request.purpose !== 'title') ?? requests.at(0),
+    // DSH's title request and setup's test have no tools, and would hide the request that matters.
+    ({ requests }) => requests.find(({ saving: { keptTools, hiddenTools } }) => keptTools.length + hiddenTools.length > 0) ?? requests.at(0),
     (last) =>
       fill(saving, card(t('Last request', '最近一次请求'), [last && compareButton(last)], last ? savingBar(last.saving) : noRequests())),
   );
