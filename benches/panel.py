@@ -150,7 +150,15 @@ def measure(binary: str, request: dict[str, Any], scale: int) -> dict[str, float
             page = ["/", *(f"/panel/{file.name}" for file in assets)]
             served = {"endpoint": endpoint, "model": models[0]}
             wish = {"served": served, "profiles": ["web"], "makeDefault": True}
-            plain = "status servers settings profiles plots scan doctor".split()
+            plain = [
+                "status",
+                "servers",
+                "settings",
+                "profiles",
+                "plots",
+                "scan",
+                "doctor",
+            ]
             calls: dict[str, Any] = {name: {} for name in plain}
             calls |= {"request": {"id": last["id"]}, "preview": {"add": wish}}
             times = {

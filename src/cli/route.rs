@@ -11,7 +11,6 @@ use crate::dsh::patch::{Author, Change, DEFAULT_MODEL_ROW};
 use crate::dsh::route::Route;
 use crate::engine::routing;
 use crate::engine::session::Session;
-use crate::launch::shell::typed_path;
 use crate::report;
 
 #[derive(clap::Args)]
@@ -49,7 +48,7 @@ pub async fn run(args: Args, context: &Context) -> Result<ExitCode> {
     route.warnings.iter().for_each(|warning| context.note(warning));
     let yaml = route.to_yaml(args.default);
     let mut result = json!({"route": yaml, "provider": route.provider, "warnings": route.warnings});
-    let Some(file) = &args.apply.as_deref().map(typed_path) else {
+    let Some(file) = &args.apply else {
         context.emit(&result, || yaml.clone())?;
         return Ok(ExitCode::SUCCESS);
     };

@@ -7,7 +7,6 @@ use anyhow::Result;
 
 use super::Context;
 use crate::launch::scan::scan;
-use crate::launch::shell::typed_path;
 use crate::report;
 use crate::store::hinted;
 
@@ -21,11 +20,10 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, context: &Context) -> Result<ExitCode> {
-    let folders = Vec::from_iter(args.folders.iter().map(|folder| typed_path(folder)));
-    if let Some(missing) = folders.iter().find(|folder| !folder.exists()) {
+    if let Some(missing) = args.folders.iter().find(|folder| !folder.exists()) {
         return Err(hinted(format!("{} does not exist", missing.display()), "check the path"));
     }
-    let found = scan(&folders, args.context, &context.config()?.launch);
+    let found = scan(&args.folders, args.context, &context.config()?.launch);
     context.emit(&found, || report::launch::scan(&found))?;
     Ok(ExitCode::SUCCESS)
 }

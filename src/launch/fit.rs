@@ -12,6 +12,8 @@ const SMALLEST_CONTEXT: u32 = 4096;
 const LARGEST_UNNAMED_CONTEXT: u32 = 32768;
 /// Kept free on a GPU for its driver and compute buffers, as llama.cpp does.
 const GPU_RESERVE: u64 = GIB;
+const WARN_SHARE: f64 = 0.5;
+const RISKY_SHARE: f64 = 0.8;
 
 /// By the share of the free RAM that the model takes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -69,8 +71,8 @@ impl Load<'_> {
         let gpu_bytes = needed_bytes.min(memory.gpu_free_bytes().unwrap_or(0).saturating_sub(GPU_RESERVE));
         let ram_share = memory.ram_free_bytes.map(|free| (needed_bytes - gpu_bytes) as f64 / free as f64);
         let grade = match ram_share {
-            Some(share) if share > 0.8 => Grade::Risky,
-            Some(share) if self.shape.is_some() && share > 0.5 => Grade::Warn,
+            Some(share) if share > RISKY_SHARE => Grade::Risky,
+            Some(share) if self.shape.is_some() && share > WARN_SHARE => Grade::Warn,
             Some(_) if self.shape.is_some() => Grade::Ok,
             _ => Grade::Unknown,
         };

@@ -24,7 +24,7 @@ impl Shell {
 
     /// One argument, in quotes if it needs them.
     pub fn word(self, word: &str) -> String {
-        let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_./:".contains(c);
+        let is_plain = |c: char| c.is_alphanumeric() || "-_./:".contains(c);
         if !word.is_empty() && word.chars().all(is_plain) { word.to_owned() } else { self.quoted(word) }
     }
 

@@ -3,3 +3,7 @@
 pub mod doctor;
 mod probe;
 pub mod setup;
+
+fn is_unreachable(error: &anyhow::Error) -> bool {
+    matches!(error.downcast_ref(), Some(crate::backend::Error::Unreachable { .. }))
+}

@@ -30,7 +30,9 @@ pub fn hold(home: &Home, port: u16) -> Option<File> {
 
 /// Connects to nothing.
 pub fn holder(home: &Home, address: SocketAddr) -> Holder {
-    match File::open(path(home, address.port())).map(|file| file.try_lock()) {
+    // On a network disk, only a file that is open for writing can be locked.
+    let file = File::options().append(true).read(true).open(path(home, address.port()));
+    match file.map(|file| file.try_lock()) {
         Ok(Err(TryLockError::WouldBlock)) => Holder::Proxy,
         _ if TcpListener::bind(address).is_ok() => Holder::Nobody,
         _ => Holder::Stranger,

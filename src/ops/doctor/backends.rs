@@ -6,6 +6,7 @@ use crate::engine::listing::{self, ListedModel};
 use crate::engine::session::{Session, nothing_running};
 use crate::engine::trim::Trimmer;
 use crate::launch::{self, shell::Shell};
+use crate::ops::is_unreachable;
 use crate::store::calibration::Freshness;
 use crate::store::config::Config;
 
@@ -73,10 +74,6 @@ pub async fn check(patient: &Patient<'_>, findings: &mut Findings) {
         }),
         Err(error) => findings.error("backend", &error),
     }
-}
-
-fn is_unreachable(error: &anyhow::Error) -> bool {
-    matches!(error.downcast_ref(), Some(crate::backend::Error::Unreachable { .. }))
 }
 
 /// A server that DSH starts need not run now, if it can be started.

@@ -5,6 +5,7 @@ use crate::engine::listing;
 use crate::engine::session::Choice;
 use crate::launch::scan::scan;
 use crate::launch::{Plan, Target};
+use crate::ops::is_unreachable;
 use crate::store::Home;
 use crate::store::calibration::Verdict;
 use crate::store::config::Config;
@@ -30,9 +31,7 @@ impl std::fmt::Display for Candidate {
 /// The configured model, else the local models that are served now. If there is none, what could be launched.
 pub async fn candidates(home: &Home, config: &Config, choice: &Choice) -> anyhow::Result<Vec<Candidate>> {
     let backends = match listing::list(home, config, choice).await {
-        Err(error) if matches!(error.downcast_ref(), Some(crate::backend::Error::Unreachable { .. })) => {
-            Vec::new()
-        }
+        Err(error) if is_unreachable(&error) => Vec::new(),
         listing => listing?.backends,
     };
     let mut found = Vec::new();
@@ -45,7 +44,10 @@ pub async fn candidates(home: &Home, config: &Config, choice: &Choice) -> anyhow
             }
         }));
     }
-    let is_configured = |candidate: &Candidate| matches!(candidate, Candidate::Served { model, .. } if Some(model) == config.model.as_ref());
+    let is_configured = |candidate: &Candidate| match candidate {
+        Candidate::Served { model, .. } => Some(model) == config.model.as_ref(),
+        Candidate::ToLaunch { .. } => false,
+    };
     if found.iter().any(is_configured) {
         found.retain(is_configured);
     }
