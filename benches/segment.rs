@@ -5,7 +5,7 @@ use std::hint::black_box;
 
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
 use dsh_bench::engine::guard::secrets;
-use dsh_bench::engine::transform::document::{Document, Format};
+use dsh_bench::engine::transform::document::{Document, Format, Fragments};
 
 /// A 200-page manual.
 const DOCUMENT_BYTES: usize = 500_000;
@@ -19,7 +19,7 @@ const HTML: &str = "<h2 id=\"s@\">Step @</h2>\n<p>Run <code>make @</code> as <a 
     step @.</p>\n<ul><li>第 @ 项，检查<em>磁盘</em>空间。</li></ul>\n<pre class=\"sh\">make all\nmake check</pre>\n";
 
 fn parse(source: &str, format: Format) -> Document {
-    Document::parse(source.into(), format, &secrets::find(source), SEGMENT_BYTES)
+    Document::parse(source.into(), format, &secrets::find(source), SEGMENT_BYTES).expect("within the limits")
 }
 
 fn segment(criterion: &mut Criterion) {
@@ -44,7 +44,7 @@ fn segment(criterion: &mut Criterion) {
         });
         group.bench_function("take out", |bencher| bencher.iter(|| parse(black_box(&source), format)));
         group.bench_function("splice and verify", |bencher| {
-            bencher.iter(|| document.splice(|segment| Some(&answers[&segment.text])));
+            bencher.iter(|| document.splice(&Fragments::default(), |segment| Some(&answers[&segment.text])));
         });
         group.finish();
     }

@@ -15,10 +15,12 @@ trap 'rm -r "$work"' EXIT
 cp "$(dirname "$manifest")/README.md" "$work"
 cd "$work"
 
+TIMEFORMAT='our own share: %P%% (%U s user and %S s system, of %R s)'
 for run in first second; do
   echo "== $run run"
-  "$binary" transform README.md --task translate --to French --endpoint "$endpoint" --model "$model" --home home |
-    tee receipt
+  time "$binary" transform README.md --task translate --to French --endpoint "$endpoint" --model "$model" \
+    --home home >receipt
+  cat receipt
   echo "receipt: $(wc -c <receipt) bytes"
 done
 echo "== tokens"

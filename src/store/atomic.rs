@@ -12,12 +12,17 @@ use super::{hinted, text};
 
 /// Replaces `path`, keeping its permissions and any symlink to it. A new file gets the usual permissions.
 pub fn write(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
-    replace(path, bytes.as_ref(), 0o666).map_err(|error| failed(path, &error))
+    replace(path, bytes.as_ref(), 0o666, File::sync_all).map_err(|error| failed(path, &error))
 }
 
 /// As `write`, but a new file is for its owner alone.
 pub fn write_private(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
-    replace(path, bytes.as_ref(), 0o600).map_err(|error| failed(path, &error))
+    replace(path, bytes.as_ref(), 0o600, File::sync_all).map_err(|error| failed(path, &error))
+}
+
+/// As `write`, without waiting for the disk: it is safe from a killed process, but a power cut may empty the file.
+pub fn write_unsynced(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
+    replace(path, bytes.as_ref(), 0o666, |_| Ok(())).map_err(|error| failed(path, &error))
 }
 
 /// Keeps other processes from changing `path` until the returned file is dropped.
@@ -69,7 +74,12 @@ fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
-fn replace(path: &Path, bytes: &[u8], new_file_mode: u32) -> io::Result<()> {
+fn replace(
+    path: &Path,
+    bytes: &[u8],
+    new_file_mode: u32,
+    sync: fn(&File) -> io::Result<()>,
+) -> io::Result<()> {
     let target = fs::canonicalize(path).unwrap_or_else(|_| PathBuf::from(path));
     let folder = folder_of(&target);
     fs::create_dir_all(folder)?;
@@ -83,7 +93,7 @@ fn replace(path: &Path, bytes: &[u8], new_file_mode: u32) -> io::Result<()> {
         file.as_file().set_permissions(old.permissions())?;
     }
     file.write_all(bytes)?;
-    file.as_file().sync_all()?;
+    sync(file.as_file())?;
     file.persist(&target).map(drop).map_err(|error| error.error)
 }
 

@@ -24,6 +24,8 @@ use crate::store::{hinted, stats};
 /// For the estimate of a task whose requests are not known beforehand.
 const BYTES_PER_TOKEN: u64 = 3;
 const ANSWER_TOKENS: u64 = 150;
+/// About what a call and its receipt cost the caller.
+const RECEIPT_BYTES: u64 = 400;
 
 #[derive(Default)]
 pub(super) struct Product {
@@ -75,8 +77,8 @@ impl<'a> Chore<'a> {
     /// Adds a source of `bytes` to the estimate.
     pub fn survey(&mut self, source: Source<'_, impl Read>, bytes: u64) -> Result<Option<Segments>> {
         if let Some(prose) = &mut self.prose {
-            let document =
-                prose.parse(Saved::read(source.name, source.content, source.format)?.0, source.format);
+            let (text, _) = Saved::read(source.name, source.content, source.format)?;
+            let document = prose.parse(source.name, text, source.format)?;
             return Ok(Some(prose.survey(&document, &self.worker, &mut self.estimate)));
         }
         let part = commit::part_bytes(&self.worker) as u64;
@@ -128,34 +130,14 @@ impl<'a> Chore<'a> {
             return Err(hinted(format!("{name} is empty"), "give a text to work on"));
         }
         if let Some(prose) = &mut self.prose {
-            let document = prose.parse(text, format);
+            let document = prose.parse(name, text, format)?;
             let (text, segments) = prose.run(name, &document, worker).await?;
-            let links = if segments.changed > 0 { document.links_to_headings() } else { 0 };
-            let note = (links > 0)
-                .then(|| format!("check the `#` links in {name}: they name headings by their old words"));
-            let notes = note.into_iter().collect();
-            return Ok(Product {
-                text,
-                saved: Some(saved),
-                segments: Some(segments),
-                notes,
-                ..Product::default()
-            });
+            return Ok(Product { text, saved: Some(saved), segments: Some(segments), ..Product::default() });
         }
         let text = if format == Format::Html { visible_text(&text) } else { text };
-        match kind {
-            Some(kind) => {
-                delegated::run(
-                    job,
-                    kind,
-                    name,
-                    Collect { text: Some(text), ..Collect::default() },
-                    self.setting,
-                )
-                .await
-            }
-            None => naming::suggest(job, &text, worker).await,
-        }
+        let Some(kind) = kind else { return naming::suggest(job, &text, worker).await };
+        delegated::run(job, kind, name, Collect { text: Some(text), ..Collect::default() }, self.setting)
+            .await
     }
 
     /// Adds the job to the statistics, unless it is a dry run (`None`), and gives what it spent and its notes.
@@ -181,9 +163,6 @@ impl<'a> Chore<'a> {
         (self.usage, self.notes.into_iter().collect())
     }
 }
-
-/// About what a call and its receipt cost the caller.
-const RECEIPT_BYTES: u64 = 400;
 
 /// Does `job` on a text, and returns the result itself.
 pub async fn run_text(job: Job, text: impl Read + Send, setting: Setting<'_>) -> Result<TextReceipt> {

@@ -8,6 +8,7 @@ use serde::Deserialize;
 use super::chore::{Product, ask_for};
 use super::diff::{Diff, MAX_PARTS};
 use super::job::Job;
+use super::language::Examples;
 use crate::engine::delegate::{Prompt, Worker, clip, list_of, object, text_up_to};
 use crate::engine::guard::secrets::LineMasker;
 use crate::engine::input::Lines;
@@ -19,6 +20,11 @@ const MAX_POINTS: usize = 5;
 const ANSWER_TOKENS: usize = 400;
 const MAX_PART_BYTES: usize = 12_000;
 const FEWEST_PART_BYTES: usize = 600;
+/// Without it, a small model gives the counts of lines as its points.
+const EXAMPLE: Examples = &[(
+    "oven.js (changed, +2 -1)\n@@ function bake(pie) {\n-  heat(200);\n+  if (!pie) return;\n+  heat(pie.degrees);\n",
+    r#"{"subject":"Bake each pie at its own temperature","points":["Skip baking when there is no pie"]}"#,
+)];
 
 #[derive(Deserialize)]
 struct Message {
@@ -43,8 +49,9 @@ pub(super) async fn write(job: &Job, name: &str, source: impl Read, worker: &Wor
     let (mut parts, shown) = diff.parts(MAX_PARTS);
     if parts.len() > 1 {
         let share = part_bytes(worker) / parts.len();
-        let notes =
-            parts.iter().map(|part| message("Say what this part of a diff changes.", part, 1, worker));
+        let notes = parts
+            .iter()
+            .map(|part| message("Say what this part of a diff changes.", EXAMPLE, part, 1, worker));
         let notes = worker.run_all("reading the diff", notes.collect()).await?;
         let notes =
             notes.into_iter().collect::<Option<Vec<_>>>().ok_or(crate::backend::Error::OutOfBudget)?;
@@ -55,12 +62,13 @@ pub(super) async fn write(job: &Job, name: &str, source: impl Read, worker: &Wor
         parts = vec![lines.collect::<Result<_>>()?];
     }
     let request = job.with_wishes("Write a git commit message for these changes.");
-    let Message { subject, points } =
-        message(&request, &parts[0], MAX_POINTS, worker).await?.ok_or_else(no_message)?;
+    let Message { subject, points } = message(&request, job.fitting(EXAMPLE), &parts[0], MAX_POINTS, worker)
+        .await?
+        .ok_or_else(no_message)?;
     let subject = clip(subject.trim_start_matches(['#', ' ']).trim_end_matches(['.', '。']), SUBJECT_CHARS);
     let mut body: Vec<_> =
         points.iter().map(|point| clip(point.trim_start_matches(['-', ' ']), POINT_CHARS)).collect();
-    body.retain(|point| !point.is_empty() && point.trim_end_matches('.') != subject);
+    body.retain(|point| point.contains(char::is_alphabetic) && point.trim_end_matches('.') != subject);
     body.dedup();
     let body: String = body.iter().map(|point| format!("- {point}\n")).collect();
     let changed = diff.changed_lines();
@@ -87,6 +95,7 @@ fn read(source: impl Read, part_bytes: usize) -> Result<Diff> {
 
 async fn message(
     request: &str,
+    examples: Examples,
     changes: &str,
     most_points: usize,
     worker: &Worker,
@@ -97,12 +106,18 @@ async fn message(
             "{request} Lines with + were added, lines with - removed. Answer in JSON: `subject` is one short line in \
              the imperative, and `points` are the main changes."
         ),
+        examples,
         user: changes.into(),
-        schema: Some(object([("subject", text_up_to(SUBJECT_CHARS)), ("points", points)])),
+        // A server ends a string at its limit without a sign, even inside a word, so `write` does the cutting.
+        schema: Some(object([("subject", text_up_to(2 * SUBJECT_CHARS)), ("points", points)])),
         max_tokens: ANSWER_TOKENS,
         ..Prompt::default()
     };
-    ask_for(worker, &prompt, |message: &Message| message.subject.contains(char::is_alphabetic)).await
+    let is_copy = |subject: &str| EXAMPLE[0].1.contains(&format!("\"{subject}\""));
+    ask_for(worker, &prompt, |Message { subject, .. }| {
+        subject.contains(char::is_alphabetic) && !is_copy(subject)
+    })
+    .await
 }
 
 fn no_message() -> anyhow::Error {

@@ -1,6 +1,9 @@
 //! Cuts a unified diff of any size into parts that a model can read.
 
 use std::fmt::Write;
+use std::sync::LazyLock;
+
+use regex::bytes::{Captures, Regex};
 
 /// The rest of a longer line is data, and says little about the change.
 const MAX_LINE_BYTES: usize = 200;
@@ -48,9 +51,10 @@ impl Diff {
             }
         } else if let Some(paths) = line.strip_prefix("diff --git ") {
             self.hunk = (0, 0);
-            self.begin(paths.rsplit_once(" b/").map_or(paths, |(_, path)| path));
+            let paths = unquoted(paths);
+            self.begin(paths.rsplit_once(" b/").map_or(&*paths, |(_, path)| path));
         } else if let Some(path) = line.strip_prefix("+++ ").or(line.strip_prefix("--- ")) {
-            let path = path.split('\t').next().unwrap_or(path);
+            let path = &*unquoted(path.split('\t').next().unwrap_or(path));
             if self.files.last().is_none_or(|file| file.added + file.removed > 0) {
                 self.begin(path);
             }
@@ -145,6 +149,15 @@ impl Diff {
     }
 }
 
+/// Git puts a name that is not ASCII in quotes, with its bytes in octal.
+fn unquoted(path: &str) -> String {
+    static QUOTING: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r#""|\\([0-3][0-7]{2})"#).expect("a valid pattern"));
+    let byte = |digits: &[u8]| digits.iter().fold(0, |byte, digit| byte * 8 + (digit - b'0'));
+    let plain = |found: &Captures| Vec::from_iter(found.get(1).map(|digits| byte(digits.as_bytes())));
+    String::from_utf8_lossy(&QUOTING.replace_all(path.as_bytes(), plain)).into()
+}
+
 /// The largest size to which `sizes` can be capped so that they sum to at most `budget`.
 fn fair_share(mut sizes: Vec<usize>, mut budget: usize) -> usize {
     sizes.sort_unstable();
@@ -176,6 +189,12 @@ mod tests {
         let expected = "q.sql (changed, +1 -1)\n@@ view\n--- old\n+-- new\nCargo.lock (new, +1 -0)\nnew.c (changed, +0 -1)\n@@\n-gone\n";
         assert_eq!(read(text, 1000).parts(4), (vec![expected.to_owned()], 3));
         assert!(read("not a diff\n", 1000).is_empty());
+    }
+
+    #[test]
+    fn a_chinese_file_name_is_read_as_git_quotes_it() {
+        let text = r#"diff --git "a/\344\270\255.png" "b/\344\270\255.png""#;
+        assert_eq!(read(text, 1000).parts(4).0, ["中.png (changed, +0 -0)\n"]);
     }
 
     #[test]

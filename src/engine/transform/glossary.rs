@@ -1,7 +1,12 @@
 //! Terms that must always come out the same.
 
+use std::cmp::Reverse;
+
+use aho_corasick::AhoCorasick;
 use anyhow::{Context, Result};
 
+use super::document::is_wide;
+use super::language::Language;
 use crate::store::hinted;
 
 const MAX_TERMS: usize = 10_000;
@@ -15,10 +20,11 @@ pub(super) struct Term {
     folded: String,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Debug)]
 pub(super) struct Glossary {
-    /// Longest first, so that "pull request" wins over "request".
     terms: Vec<Term>,
+    /// `None` without terms.
+    finder: Option<AhoCorasick>,
 }
 
 impl Glossary {
@@ -39,7 +45,7 @@ impl Glossary {
                 terms.push(Term { folded: source.to_ascii_lowercase(), source, target });
             }
         }
-        terms.sort_by(|a, b| b.folded.len().cmp(&a.folded.len()).then_with(|| a.folded.cmp(&b.folded)));
+        terms.sort_by(|a, b| a.folded.cmp(&b.folded));
         let clash = |pair: &&[Term]| {
             pair[0].folded == pair[1].folded && !pair[0].target.eq_ignore_ascii_case(&pair[1].target)
         };
@@ -49,11 +55,13 @@ impl Glossary {
                 "keep one of them",
             ));
         }
-        Ok(Self { terms })
+        let finder = (!terms.is_empty()).then(|| AhoCorasick::new(terms.iter().map(|term| &term.folded)));
+        Ok(Self { finder: finder.transpose()?, terms })
     }
 
-    /// Reads rows of a term and its translation, parted by a tab, `=`, `;` or a comma.
+    /// Reads rows of a term and its translation, parted by a tab, `=`, `;` or a comma, which may be a Chinese one.
     pub fn rows(text: &str) -> Result<Vec<(String, String)>> {
+        let text = &if text.contains([',', ';', '=', '\t']) { text.into() } else { text.replace('，', ",") };
         let rows_with =
             |delimiter: &u8| text.lines().filter(|line| line.as_bytes().contains(delimiter)).count();
         let delimiter = b",;=\t".iter().copied().max_by_key(rows_with).unwrap_or(b',');
@@ -76,7 +84,7 @@ impl Glossary {
         if let Some(row) = pairs.iter().position(|(_, second)| !second.is_empty()) {
             let [in_order, swapped] =
                 [&pairs[row].0, &pairs[row].1].map(|cell| HEADERS.contains(&&*cell.to_lowercase()));
-            if in_order || swapped {
+            if in_order || swapped || are_two_languages(&pairs[row]) {
                 pairs.drain(..=row);
             }
             if swapped && !in_order {
@@ -94,15 +102,16 @@ impl Glossary {
 
     /// The terms in `segment`, and the segment with their translations in their place.
     pub(super) fn apply(&self, segment: &str) -> (Vec<&Term>, String) {
+        let Some(finder) = &self.finder else { return (Vec::new(), segment.into()) };
         let folded = segment.to_ascii_lowercase();
+        let mut matches: Vec<_> = finder.find_overlapping_iter(&folded).collect();
+        // "pull request" wins over "request".
+        matches.sort_by_key(|found| (Reverse(found.len()), found.pattern()));
         let mut found: Vec<(usize, usize, &Term)> = Vec::new();
-        for term in &self.terms {
-            for (start, _) in folded.match_indices(&term.folded) {
-                let end = start + term.folded.len();
-                let is_free = found.iter().all(|&(from, to, _)| end <= from || to <= start);
-                if is_free && !joined(&folded, start) && !joined(&folded, end) {
-                    found.push((start, end, term));
-                }
+        for (start, end, term) in matches.iter().map(|found| (found.start(), found.end(), found.pattern())) {
+            let is_free = found.iter().all(|&(from, to, _)| end <= from || to <= start);
+            if is_free && !joined(&folded, start) && !joined(&folded, end) {
+                found.push((start, end, &self.terms[term]));
             }
         }
         found.sort_by_key(|&(start, ..)| start);
@@ -118,9 +127,14 @@ impl Glossary {
     }
 }
 
+/// `English,中文` is a header, where `English,英语` is a term.
+fn are_two_languages((first, second): &(String, String)) -> bool {
+    matches!([first, second].map(|name| Language::known(name)), [Some(a), Some(b)] if a != b)
+}
+
 /// Whether `at` is inside a word, in a script that has spaces between words.
 fn joined(text: &str, at: usize) -> bool {
-    let is_letter = |c: char| c.is_alphanumeric() && !super::document::is_wide(c);
+    let is_letter = |c: char| c.is_alphanumeric() && !is_wide(c);
     text[..at].ends_with(is_letter) && text[at..].starts_with(is_letter)
 }
 
@@ -129,7 +143,7 @@ impl Term {
     pub(super) fn is_in(&self, answer: &str) -> bool {
         let answer = answer.to_lowercase();
         self.target.to_lowercase().split(' ').all(|word| {
-            let inflects = word.chars().count() > 5 && !word.contains(super::document::is_wide);
+            let inflects = word.chars().count() > 5 && !word.contains(is_wide);
             let stem =
                 word.char_indices().nth_back(1).filter(|_| inflects).map_or(word, |(at, _)| &word[..at]);
             answer.contains(stem)
@@ -151,12 +165,13 @@ mod tests {
             "request,请求\npull request,拉取请求\nDSH\n",
             "Terms;\r\n;\r\nTerm;Translation\r\n\"pull request\";拉取请求\r\nrequest;请求\r\nDSH;\r\n",
             "译文,原文\n请求,request\n拉取请求,pull request\nDSH,DSH\n",
+            "English，中文\nrequest，请求\npull request，拉取请求\nDSH\n",
             "# ours\nrequest = 请求\n\npull request = 拉取请求\nDSH",
             "request\t请求\ta note, or two\npull request\t拉取请求\nDSH\t\n",
         ] {
             let glossary = parse(text).unwrap();
-            let (terms, replaced) = glossary.apply("A Pull Request, a requester and a term in DSH");
-            assert_eq!(replaced, "A 拉取请求, a requester and a term in DSH", "{text}");
+            let (terms, replaced) = glossary.apply("A Pull Request, a requester and an English term in DSH");
+            assert_eq!(replaced, "A 拉取请求, a requester and an English term in DSH", "{text}");
             assert_eq!(terms.len(), 2);
         }
     }

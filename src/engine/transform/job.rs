@@ -8,6 +8,7 @@ use clap::ValueEnum;
 use serde::Serialize;
 
 use super::document::Format;
+use super::language::{Examples, Language};
 use crate::engine::guard::secrets;
 use crate::store::config::transform::TransformConfig;
 use crate::store::hinted;
@@ -124,10 +125,14 @@ impl Job {
         Ok(self)
     }
 
+    /// `examples`, unless they would contradict a wish for another style or language.
+    pub(super) fn fitting(&self, examples: Examples) -> Examples {
+        if self.instruction.is_none() && self.to.is_none() { examples } else { &[] }
+    }
+
     /// `request`, followed by the language and the instruction.
     pub(super) fn with_wishes(&self, request: &str) -> String {
-        let language =
-            self.to.as_ref().map(|to| format!("Write in {}.", super::language::Language::named(to).name));
+        let language = self.to.as_ref().map(|to| format!("Write in {}.", Language::named(to).name));
         [Some(request.to_owned()), language, self.instruction.clone()]
             .into_iter()
             .flatten()

@@ -107,14 +107,15 @@ pub(super) struct Language {
 impl Language {
     /// Any name will do; one that we don't know goes to the model as it was given.
     pub fn named(given: &str) -> Self {
+        Self::known(given).unwrap_or_else(|| Self { name: given.trim().into(), examples: &[] })
+    }
+
+    pub fn known(given: &str) -> Option<Self> {
         let wanted = given.trim().to_lowercase().replace('_', "-");
-        match KNOWN
+        let &(name, _, examples) = KNOWN
             .iter()
-            .find(|(name, others, _)| name.eq_ignore_ascii_case(&wanted) || others.contains(&&*wanted))
-        {
-            Some(&(name, _, examples)) => Self { name: name.into(), examples },
-            None => Self { name: given.trim().into(), examples: &[] },
-        }
+            .find(|(name, others, _)| name.eq_ignore_ascii_case(&wanted) || others.contains(&&*wanted))?;
+        Some(Self { name: name.into(), examples })
     }
 }
 

@@ -25,7 +25,11 @@ impl Outputs<'_> {
     }
 
     pub fn write(&self, entry: &Entry, bytes: &[u8]) -> Result<()> {
-        let (present, digest) = (self.present(&entry.output)?, sha256_hex(bytes));
+        self.replace(entry, self.present(&entry.output)?, bytes)
+    }
+
+    fn replace(&self, entry: &Entry, present: Option<String>, bytes: &[u8]) -> Result<()> {
+        let digest = sha256_hex(bytes);
         if present.as_ref() == Some(&digest) {
             return Ok(());
         }
@@ -44,7 +48,9 @@ impl Outputs<'_> {
     }
 
     pub fn copy(&self, entry: &Entry) -> Result<()> {
-        self.write(entry, &read(self.confinement.open(&entry.source)?)?)
+        // Hashed first, so that two large files are never in memory together.
+        let present = self.present(&entry.output)?;
+        self.replace(entry, present, &read(self.confinement.open(&entry.source)?)?)
     }
 
     /// The digest of what is at `path` now.
@@ -80,7 +86,7 @@ fn is_private(source: &Path) -> bool {
 }
 
 fn read(file: File) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
+    let mut bytes = Vec::with_capacity(file.metadata()?.len().min(MAX_COPY_BYTES) as usize);
     file.take(MAX_COPY_BYTES + 1).read_to_end(&mut bytes)?;
     Ok(bytes)
 }

@@ -2,20 +2,20 @@
 
 use std::collections::{HashMap, HashSet};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use futures_util::{StreamExt, stream};
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::check::Fault;
-use super::document::{Document, Format};
+use super::document::{Document, Format, Fragments};
 use super::receipt::{Estimate, FailedSegment, Segments};
 use super::wording::Wording;
 use crate::backend::Error;
 use crate::engine::delegate::Worker;
 use crate::engine::guard::secrets;
 use crate::engine::session::Session;
-use crate::store::segments::SegmentCache;
+use crate::store::segments::{Key, SegmentCache};
 use crate::store::{Home, hinted};
 
 /// A long paragraph. Beyond that, small models begin to skip sentences.
@@ -35,15 +35,26 @@ enum Answer {
     Failed(Fault),
 }
 
+/// A distinct segment of one document.
+struct Distinct {
+    key: Key,
+    uses: usize,
+    answer: Option<Answer>,
+    /// The answer is from an earlier run.
+    is_cached: bool,
+}
+
 pub(super) struct Prose {
     wording: Wording,
-    cache: SegmentCache<Answer>,
+    cache: SegmentCache,
     fresh: bool,
     max_segment_bytes: usize,
-    /// This job's own answers, by segment.
-    answers: HashMap<String, Answer>,
+    /// This job's own answers.
+    answers: HashMap<Key, Answer>,
     /// Segments that are in an estimate already.
-    counted: HashSet<String>,
+    counted: HashSet<Key>,
+    /// Where the surveyed documents link to on other pages.
+    links: Fragments,
 }
 
 impl Prose {
@@ -68,26 +79,44 @@ impl Prose {
                 .clamp(FEWEST_SEGMENT_BYTES, MAX_SEGMENT_BYTES),
             answers: HashMap::new(),
             counted: HashSet::new(),
+            links: Fragments::default(),
         })
     }
 
-    pub fn parse(&self, text: String, format: Format) -> Document {
+    pub fn parse(&self, name: &str, text: String, format: Format) -> Result<Document> {
         let secrets = secrets::find(&text);
         Document::parse(text, format, &secrets, self.max_segment_bytes)
+            .with_context(|| format!("{name} is too large"))
     }
 
-    fn cached(&self, segment: &str) -> Option<&Answer> {
-        self.cache.get(&self.wording.key(segment)).filter(|_| !self.fresh)
+    fn distinct<'a>(&self, document: &'a Document) -> IndexMap<&'a str, Distinct> {
+        let mut distinct = IndexMap::new();
+        for segment in document.segments() {
+            let look_up = || {
+                let key = self.wording.key(&segment.text);
+                let cached = if self.fresh { None } else { self.cache.get(key) };
+                let is_cached = cached.is_some();
+                Distinct {
+                    key,
+                    uses: 0,
+                    answer: cached.or_else(|| self.answers.get(&key).cloned()),
+                    is_cached,
+                }
+            };
+            distinct.entry(&*segment.text).or_insert_with(look_up).uses += 1;
+        }
+        distinct
     }
 
     /// Adds what `document` will cost to `estimate`.
     pub fn survey(&mut self, document: &Document, worker: &Worker, estimate: &mut Estimate) -> Segments {
+        document.add_outgoing_links(&mut self.links);
         let mut segments = Segments { total: document.segments().len(), ..Segments::default() };
-        for segment in document.segments() {
-            if self.cached(&segment.text).is_some() {
-                segments.cached += 1;
-            } else if self.counted.insert(segment.text.clone()) {
-                let tokens = worker.caller.llm().tokens.count(&segment.text);
+        for (text, segment) in self.distinct(document) {
+            if segment.is_cached {
+                segments.cached += segment.uses;
+            } else if self.counted.insert(segment.key) {
+                let tokens = worker.caller.llm().tokens.count(text);
                 estimate.requests += 1;
                 estimate.prompt_tokens += u64::from(tokens) + TURN_TOKENS;
                 estimate.output_tokens += (f64::from(tokens) * USUAL_TOKEN_GROWTH).ceil() as u64;
@@ -103,37 +132,18 @@ impl Prose {
         document: &Document,
         worker: &Worker,
     ) -> Result<(String, Segments)> {
-        let total = document.segments().len();
-        let mut uses: IndexMap<&str, usize> = IndexMap::new();
-        for segment in document.segments() {
-            *uses.entry(&segment.text).or_default() += 1;
+        let mut distinct = self.distinct(document);
+        for (text, answer) in self.ask_all(&distinct, worker).await? {
+            self.answers.insert(distinct[text].key, answer.clone());
+            distinct[text].answer = Some(answer);
         }
-        let (mut known, mut cached) = (HashMap::new(), 0);
-        for (&segment, &count) in &uses {
-            let from_cache = self.cached(segment).inspect(|_| cached += count);
-            known.extend(from_cache.or(self.answers.get(segment)).map(|answer| (segment, answer.clone())));
-        }
-        let asked = self.ask_all(&uses, &known, worker).await?;
-        self.answers.extend(asked.iter().map(|(segment, answer)| (segment.to_string(), answer.clone())));
-        known.extend(asked);
-
-        let spliced = document.splice(|segment| match known.get(&*segment.text) {
+        let spliced = document.splice(&self.links, |segment| match &distinct[&*segment.text].answer {
             Some(Answer::Text(text)) => Some(text),
             _ => None,
         });
-        let mut segments = Segments { total, cached, ..Segments::default() };
-        for (index, (segment, line)) in document.segments().iter().zip(document.lines()).enumerate() {
-            match known.get(&*segment.text) {
-                Some(&Answer::Failed(reason)) => segments.failed.push(FailedSegment { line, reason }),
-                _ if spliced.rejected.binary_search(&index).is_ok() => {
-                    segments.failed.push(FailedSegment { line, reason: Fault::Structure });
-                }
-                Some(Answer::Text(text)) if *text != segment.text => segments.changed += 1,
-                _ => segments.unchanged += 1,
-            }
-        }
-        if let Some(first) = segments.failed.first().filter(|_| segments.failed.len() * 2 > total) {
-            let (line, reason) = (first.line, first.reason.describe());
+        let segments = tally(document, &distinct, &spliced.rejected);
+        if let Some(first) = segments.failed.first().filter(|_| segments.failed.len() * 2 > segments.total) {
+            let (total, line, reason) = (segments.total, first.line, first.reason.describe());
             return Err(hinted(
                 format!(
                     "most of the {total} segments of {name} failed (line {line}: {reason}), so nothing was written"
@@ -142,35 +152,37 @@ impl Prose {
             ));
         }
         // Failures are kept only from a run that mostly worked, since a broken server fails everything.
-        for (segment, answer) in &known {
-            if matches!(answer, Answer::Failed(_)) && self.cached(segment).is_none() {
-                self.remember(segment, answer, worker)?;
+        for segment in distinct.values().filter(|segment| !segment.is_cached) {
+            if let Some(failure @ Answer::Failed(_)) = &segment.answer {
+                self.remember(segment.key, failure, worker)?;
             }
         }
         Ok((spliced.text, segments))
     }
 
-    /// Asks for the segments that are not `known`, and stops once most of the document has failed.
+    /// Asks for the segments that have no answer yet, and stops once most of the document has failed.
     async fn ask_all<'a>(
         &self,
-        uses: &IndexMap<&'a str, usize>,
-        known: &HashMap<&str, Answer>,
+        distinct: &IndexMap<&'a str, Distinct>,
         worker: &Worker,
     ) -> Result<Vec<(&'a str, Answer)>> {
-        let wanted = uses.keys().copied().filter(|segment| !known.contains_key(segment));
-        let requests: Vec<_> =
-            wanted.map(|segment| async move { (segment, self.ask(segment, worker).await) }).collect();
-        let mut replies = stream::iter(requests).buffer_unordered(worker.concurrency);
-        let (mut answers, mut failed, total) = (Vec::new(), 0, uses.values().sum::<usize>());
+        let wanted: Vec<_> = (0..distinct.len()).filter(|&index| distinct[index].answer.is_none()).collect();
+        let ask = |index| async move {
+            let (&text, segment) = distinct.get_index(index).expect("counted above");
+            (text, segment, self.ask(text, worker).await)
+        };
+        let mut replies = stream::iter(wanted).map(ask).buffer_unordered(worker.concurrency);
+        let total: usize = distinct.values().map(|segment| segment.uses).sum();
+        let (mut answers, mut failed) = (Vec::new(), 0);
         while failed * 2 <= total
-            && let Some((segment, answer)) = replies.next().await
+            && let Some((text, segment, answer)) = replies.next().await
         {
             let answer = answer?;
             match answer {
-                Answer::Text(_) => self.remember(segment, &answer, worker)?,
-                Answer::Failed(_) => failed += uses[segment],
+                Answer::Text(_) => self.remember(segment.key, &answer, worker)?,
+                Answer::Failed(_) => failed += segment.uses,
             }
-            answers.push((segment, answer));
+            answers.push((text, answer));
             worker.report(|progress| progress.done += 1);
         }
         Ok(answers)
@@ -189,12 +201,30 @@ impl Prose {
     }
 
     /// A fallback's answer is not this model's, so it is not cached.
-    fn remember(&self, segment: &str, answer: &Answer, worker: &Worker) -> Result<()> {
+    fn remember(&self, key: Key, answer: &Answer, worker: &Worker) -> Result<()> {
         if worker.caller.has_fallen_back() {
             return Ok(());
         }
-        self.cache.add(&self.wording.key(segment), answer).map_err(|error| {
+        self.cache.add(key, answer).map_err(|error| {
             hinted(format!("can't write to the segment cache: {error}"), "check that the disk has room")
         })
     }
+}
+
+/// What became of each segment. `rejected` is sorted.
+fn tally(document: &Document, distinct: &IndexMap<&str, Distinct>, rejected: &[usize]) -> Segments {
+    let mut segments = Segments { total: document.segments().len(), ..Segments::default() };
+    for (index, (segment, line)) in document.segments().iter().zip(document.lines()).enumerate() {
+        let Distinct { answer, is_cached, .. } = &distinct[&*segment.text];
+        segments.cached += usize::from(*is_cached);
+        match answer {
+            &Some(Answer::Failed(reason)) => segments.failed.push(FailedSegment { line, reason }),
+            _ if rejected.binary_search(&index).is_ok() => {
+                segments.failed.push(FailedSegment { line, reason: Fault::Structure });
+            }
+            Some(Answer::Text(text)) if *text != segment.text => segments.changed += 1,
+            _ => segments.unchanged += 1,
+        }
+    }
+    segments
 }

@@ -4,7 +4,7 @@ use std::io::Read;
 use std::sync::LazyLock;
 
 use anyhow::Result;
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
+use encoding_rs::{Encoding, GB18030, GBK, UTF_8, UTF_16BE, UTF_16LE};
 use regex::bytes::Regex;
 
 use super::document::Format;
@@ -40,6 +40,8 @@ impl Saved {
             let message = format!("{name} has bytes that are not text on line {line}");
             return Err(hinted(message, "if it is a text file, save it as UTF-8"));
         }
+        // GBK's decoder also reads GB18030, and its encoder does not write it.
+        let encoding = if encoding == GBK && GBK.encode(&text).2 { GB18030 } else { encoding };
         Ok((text.into_owned(), Self { encoding, has_bom: Encoding::for_bom(&bytes).is_some(), format }))
     }
 
@@ -87,9 +89,12 @@ mod tests {
 
     #[test]
     fn other_text_moves_to_utf8_only_when_it_must() {
-        let gbk = encoding_rs::GBK.encode("这是一个中文的句子。").0;
+        let gbk = GBK.encode("这是一个中文的句子。").0;
         assert_eq!(saved_like(&gbk, Format::Markdown, "中文"), b"\xd6\xd0\xce\xc4");
         assert_eq!(saved_like(&gbk, Format::Markdown, "한국어"), "한국어".as_bytes());
+        let text = "这是一个中文的句子，后面有一个表情。😀";
+        let gb18030 = GB18030.encode(text).0;
+        assert_eq!(saved_like(&gb18030, Format::Markdown, text), *gb18030);
     }
 
     #[test]

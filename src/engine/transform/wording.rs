@@ -10,6 +10,7 @@ use super::language::{ENGLISH_EXAMPLE, Examples, Language};
 use super::saved::Saved;
 use crate::engine::delegate::{Prompt, Reply, Setting};
 use crate::engine::tokens::Estimator;
+use crate::store::segments::Key;
 
 const RULES: &str = "Copy marks such as {1} and <a1>words</a1>.";
 const REWRITING: Examples =
@@ -44,9 +45,7 @@ impl Wording {
                 let request = format!(
                     "Rewrite each message{aim}. Keep its meaning{language}. {RULES} Reply with the new text only."
                 );
-                // The example would contradict a wish for another style or language.
-                let fits = job.instruction.is_none() && job.to.is_none();
-                (job.with_wishes(&request), if fits { REWRITING } else { &[] })
+                (job.with_wishes(&request), job.fitting(REWRITING))
             }
         };
         Ok(Self {
@@ -77,9 +76,9 @@ impl Wording {
     }
 
     /// All that decides the answer for `segment`, apart from the model.
-    pub fn key(&self, segment: &str) -> String {
+    pub fn key(&self, segment: &str) -> Key {
         let Prompt { system, examples, user, .. } = self.prompt(segment, None, Estimator::default());
-        serde_json::json!([system, examples, user]).to_string()
+        Key::of(serde_json::to_vec(&(system, examples, user)).expect("strings are JSON"))
     }
 
     pub fn judge(&self, segment: &str, reply: &Reply) -> Result<String, Fault> {

@@ -60,6 +60,51 @@ fn what_site_generators_read_stays() {
 }
 
 #[test]
+fn what_is_indented_under_an_admonition_a_tab_or_a_definition_is_prose() {
+    only_the_prose_changes(
+        Format::Markdown,
+        &[
+            "!!! note \"Prose\"\n\n    Prose\n\n    - Prose\n\n    ```\n    kept\n\n    ```\n\n        kept\n\nProse\n\n    kept\n",
+            "Prose\n???+ tip\n\tProse\n\n\t!!! 注意\n\n\t\tProse\n",
+            "=== \"kept\"\n\n    Prose\n\n1. Prose\n\n    !!! note\n\n        Prose\n",
+            "Prose\n:   Prose\n\n    Prose\n",
+            "```\n!!! note\n\n    kept\n```\n",
+            "::: my.module\n    options:\n      kept: true\n\n/// note | Prose\nProse\n///\n",
+            "> [!tip]- Prose\n> Prose\n\n::: tip Prose\nProse\n:::\n\n:::tip[Prose]\nProse\n:::\n\n#Prose\n",
+        ],
+    );
+}
+
+#[test]
+fn the_code_of_mdx_stays() {
+    only_the_prose_changes(
+        Format::Markdown,
+        &[
+            "import Tabs from 'kept';\nimport {\n  kept\n} from 'kept';\n\nProse\n\n{/* kept\n\nkept */}\n",
+            "export const kept = () => {\n  kept();\n\n  return kept;\n};\n\nProse {props.kept} {/* kept */}\n",
+            "<Tabs>\n  <Tab label=\"kept\">\n    Prose [Prose](kept)\n    ```\n    kept\n    ```\n\n    Prose\n  </Tab>\n</Tabs>\n",
+            "<Card on={() => kept(\"a\")}>Prose</Card>\n\nProse <Foo.Bar style={{kept: 1, b: 2}} kept /> Prose\n",
+            "<Image\n  src={require('kept')}\n  alt=\"kept\"\n/>\n\n<CodeBlock>\n{`kept\n\nkept`}\n</CodeBlock>\n",
+        ],
+    );
+}
+
+#[test]
+fn templates_in_links_and_blocks_of_formulas_stay() {
+    only_the_prose_changes(
+        Format::Markdown,
+        &[
+            "Prose [Prose]({{< ref \"kept.md\" >}}) ![kept]({{ \"a.png\" | kept }}) [Prose]({{ site.url }}/kept)\n",
+            "Prose [Prose](my file.md){:target=\"_blank\"} {{<kept a>}} [Prose][r]\n\n[r]: {{ site.url }}/kept\n",
+            "{{< figure\n  src=\"kept\"\n>}}\n\n{% include a.html\n  b=\"kept\" %}\n\nProse\n{.kept #kept}\n",
+            "{{< mermaid >}}\ngraph kept{a}\n\nkept\n{{< /mermaid >}}\nProse\n\n{{< math >}}\n\nProse\n",
+            "$$\nkept\n\n- kept\n$$\n\nProse\n\n\\begin{align}\nkept \\\\\n\\end{align}\n\nProse\n",
+            "(kept)=\n# Prose\n\nProse [@kept, p. 3] ++ctrl+c++ ![[kept.png]]\n",
+        ],
+    );
+}
+
+#[test]
 fn an_element_without_an_end_tag_does_not_hide_the_rest_of_the_page() {
     only_the_prose_changes(
         Format::Html,

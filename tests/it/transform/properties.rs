@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use dsh_bench::engine::transform::document::{Document, Format, Spliced};
+use dsh_bench::engine::transform::document::{Document, Format, Fragments, Spliced};
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::RngSeed;
@@ -80,6 +80,25 @@ const GARBAGE: &[&str] = &[
     ">", "</p>", "<script>", "<!--", "&", "amp;", "#", "# ", "- ", "1. ", "---", "===", "\\", "$", ":",
     "[^n]", "[ref]", "\r", "    ",
 ];
+const DIALECTS: &[&str] = &[
+    "\n!!! 注",
+    "\n??? a \"b\"",
+    "\n:::tip[a]",
+    "\n: ",
+    "\n<Tab a={b}>",
+    "</Tab>",
+    "{{<",
+    "](a b.md)",
+    "]: {{ a }}",
+    "**：**",
+    "{ .a }",
+    "\n# a\n",
+    "[a](#a)",
+    "\t",
+    "\n> ",
+    "$$",
+    "\n1、",
+];
 
 pub fn documents() -> impl Strategy<Value = (Format, String)> {
     let of =
@@ -111,13 +130,13 @@ pub fn config(cases: u32) -> ProptestConfig {
 }
 
 pub fn spliced(source: &str, format: Format, mut change: impl FnMut(&str) -> String) -> Spliced {
-    let document = Document::parse(source.into(), format, &[], 200);
+    let document = Document::parse(source.into(), format, &[], 200).unwrap();
     let answers: HashMap<_, _> = document
         .segments()
         .iter()
         .map(|segment| (&segment.text, reworded(&segment.text, &mut change)))
         .collect();
-    document.splice(|segment| Some(answers[&segment.text].as_str()))
+    document.splice(&Fragments::default(), |segment| Some(answers[&segment.text].as_str()))
 }
 
 fn garbage() -> impl Strategy<Value = Vec<String>> {
@@ -146,7 +165,7 @@ proptest! {
 
     #[test]
     fn broken_documents_are_no_danger(
-        parts in prop::collection::vec(prop_oneof![select(GARBAGE), select(MARKDOWN_INLINE), select(HTML_INLINE)], 0..30),
+        parts in prop::collection::vec(prop_oneof![select(GARBAGE), select(DIALECTS), select(MARKDOWN_INLINE), select(HTML_INLINE)], 0..30),
     ) {
         let source = parts.concat();
         for format in [Format::Markdown, Format::Html, Format::Text] {

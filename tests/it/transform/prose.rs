@@ -178,11 +178,33 @@ fn rewriting_takes_an_instruction_and_standard_input() {
 }
 
 #[test]
-fn links_that_name_a_heading_are_pointed_out() {
+fn a_link_finds_a_heading_that_has_new_words() {
+    let sim = Sim::ollama().respond(|chat| Answer::text(format!("新{}", chat.last()))).start();
+    let bench = Bench::new(&sim);
+    let links =
+        "[1](#q--a) [2](#use-1) [3](#%E5%AE%89%E8%A3%85) [4](#own) [5](#tag) <a href=\"#run\">6</a>\n";
+    let headings = [
+        ("# Q & A", "# <a id=\"q--a\"></a>新Q & A"),
+        ("## Use", "## 新Use"),
+        ("## **Use** ##", "## <a id=\"use-1\"></a>**新Use** ##"),
+        ("安装\n---", "<a id=\"安装\"></a>新安装\n---"),
+        ("# Own {#own}", "# 新Own {#own}"),
+        ("# Tag <a name=\"tag\"></a>", "# 新Tag <a name=\"tag\"></a>"),
+        ("# `run`", "# `run`"),
+        ("# From afar", "# <a id=\"from-afar\"></a>新From afar"),
+    ];
+    let (before, after): (Vec<_>, Vec<_>) = headings.into_iter().unzip();
+    bench.write("in/a.md", format!("{links}\n{}\n", before.join("\n\n")));
+    bench.write("in/b.md", "[1](a.md#from-afar) [2](https://elsewhere.example/#use)\n");
+    bench.run(translate(&["in", "--out", "out"])).ok();
+    assert_eq!(bench.read("out/a.md"), format!("{links}\n{}\n", after.join("\n\n")));
+}
+
+#[test]
+fn a_heading_that_keeps_its_anchor_gets_no_tag() {
     let sim = shouting();
     let bench = Bench::new(&sim);
     bench.write("a.md", "[Go](#usage)\n\n# Usage\n");
-    bench.write("b.md", "[Go](#usage)\n\n# Usage {#usage}\n");
-    let notes = bench.json(translate(&["a.md", "b.md"]))["notes"].to_string();
-    assert!(notes.contains("a.md") && !notes.contains("b.md"), "{notes}");
+    bench.run(translate(&["a.md"])).ok();
+    assert_eq!(bench.read("a.local.md"), "[GO](#usage)\n\n# USAGE\n");
 }

@@ -3,8 +3,10 @@
 use std::fmt::Write;
 use std::ops::Range;
 
+use anyhow::Result;
 use unicode_segmentation::UnicodeSegmentation;
 
+use super::limits::{MAX_PARTS, too_many_parts};
 use super::piece::{self, Kind, Piece};
 use super::placeholder::Placeholder;
 use super::render::{Mark, Role, Syntax};
@@ -12,8 +14,9 @@ use super::{Segment, is_wide};
 
 /// Markup nested deeper than this ends a segment instead of travelling in it.
 const MAX_NESTING: usize = 32;
-/// Bounds the memory that one endless paragraph takes.
+/// These bound the memory that one endless paragraph takes.
 const MAX_RUN_PIECES: usize = 10_000;
+const MAX_RUN_TEXT_BYTES: usize = 128 << 10;
 /// What a placeholder adds to the length of a segment.
 const PLACEHOLDER_BYTES: usize = 6;
 
@@ -28,17 +31,30 @@ pub(super) struct Builder<'a> {
     secrets: &'a [Range<usize>],
     max_bytes: usize,
     run: Vec<Piece>,
+    run_text_bytes: usize,
     segments: Vec<Segment>,
+    /// Segments and placeholders so far.
+    parts: usize,
 }
 
 impl<'a> Builder<'a> {
     pub fn new(source: &'a str, secrets: &'a [Range<usize>], max_bytes: usize) -> Self {
-        Self { source, syntax: Syntax::Plain, secrets, max_bytes, run: Vec::new(), segments: Vec::new() }
+        let (run, run_text_bytes, segments, parts) = Default::default();
+        Self { source, syntax: Syntax::Plain, secrets, max_bytes, run, run_text_bytes, segments, parts }
     }
 
-    pub fn push(&mut self, range: Range<usize>, kind: Kind) {
-        if self.run.len() == MAX_RUN_PIECES {
+    pub fn push(&mut self, mut range: Range<usize>, kind: Kind) {
+        if self.run.len() == MAX_RUN_PIECES || self.run_text_bytes > MAX_RUN_TEXT_BYTES {
             self.boundary();
+        }
+        if kind == Kind::Text {
+            while range.len() > MAX_RUN_TEXT_BYTES {
+                let end = range.start + whole_words(&self.source[range.clone()], MAX_RUN_TEXT_BYTES);
+                self.run.push(Piece { range: range.start..end, kind: Kind::Text });
+                self.boundary();
+                range.start = end;
+            }
+            self.run_text_bytes += range.len();
         }
         self.run.push(Piece { range, kind });
     }
@@ -46,16 +62,17 @@ impl<'a> Builder<'a> {
     /// Ends the current run of prose: no segment reaches across this point.
     pub fn boundary(&mut self) {
         let run = std::mem::take(&mut self.run);
-        if run.iter().any(|piece| piece.has_words(self.source)) {
+        self.run_text_bytes = 0;
+        if self.parts <= MAX_PARTS && run.iter().any(|piece| piece.has_words(self.source)) {
             for part in self.split(piece::protect(self.source, &run, self.secrets)) {
                 self.pair(part);
             }
         }
     }
 
-    pub fn finish(mut self) -> Vec<Segment> {
+    pub fn finish(mut self) -> Result<Vec<Segment>> {
         self.boundary();
-        self.segments
+        if self.parts > MAX_PARTS { Err(too_many_parts()) } else { Ok(self.segments) }
     }
 
     /// Cuts a run that is too long for one request: after a sentence if there is one, else after a word.
@@ -106,10 +123,7 @@ impl<'a> Builder<'a> {
         let mut start = piece.range.start;
         for mut sentence in self.source[piece.range].split_sentence_bounds() {
             while !sentence.is_empty() {
-                let mut length = sentence.floor_char_boundary(self.max_bytes.max(4));
-                if length < sentence.len() {
-                    length = sentence[..length].rfind(' ').map_or(length, |space| space + 1);
-                }
+                let length = whole_words(sentence, self.max_bytes.max(char::MAX_LEN_UTF8));
                 piece::push_text(self.source, start..start + length, &mut out);
                 start += length;
                 sentence = &sentence[length..];
@@ -193,6 +207,7 @@ impl<'a> Builder<'a> {
         }
         self.describe(nodes, &mut segment);
         segment.text = single_spaced(&segment.text);
+        self.parts += 1 + segment.atoms.len() + segment.pairs.len();
         self.segments.push(segment);
     }
 
@@ -233,6 +248,12 @@ impl<'a> Builder<'a> {
             _ => &self.source[piece.range.clone()],
         }
     }
+}
+
+/// The length of the start of `text` that fits `max_bytes`, and ends after a word if one does.
+fn whole_words(text: &str, max_bytes: usize) -> usize {
+    let length = text.floor_char_boundary(max_bytes);
+    text[..length].rfind(' ').filter(|_| length < text.len()).map_or(length, |space| space + 1)
 }
 
 fn is_silent(node: &Node) -> bool {

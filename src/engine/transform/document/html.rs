@@ -57,6 +57,10 @@ const ENDS_PARAGRAPH: &[&str] = &[
 /// How the classes begin whose text is not for translation. An icon font draws a picture for its word.
 const KEPT_CLASSES: [&[u8]; 3] = [b"notranslate", b"material-icons", b"material-symbols"];
 
+pub(super) fn is_opaque(name: &str) -> bool {
+    OPAQUE_INLINE.contains(&name) || OPAQUE_BLOCK.contains(&name)
+}
+
 #[derive(Debug, Default)]
 pub(super) struct Tag {
     pub range: Range<usize>,
@@ -201,8 +205,7 @@ impl Flow {
         }
         self.in_form_value = name == "option" && !tag.closes && !tag.has_value;
         let is_empty = tag.self_closing || VOID.contains(&name);
-        let is_opaque = tag.untranslatable || OPAQUE_INLINE.contains(&name) || OPAQUE_BLOCK.contains(&name);
-        if is_opaque && !tag.closes && !is_empty {
+        if (tag.untranslatable || is_opaque(name)) && !tag.closes && !is_empty {
             if !is_inline {
                 out.boundary();
             }

@@ -2,17 +2,16 @@
 
 use std::ops::Range;
 
+use anyhow::Result;
 use pulldown_cmark::{BrokenLink, Event, LinkType, Options, Parser, Tag, TagEnd};
 
 use super::builder::Builder;
-use super::directive;
 use super::html::{self, Flow};
 use super::piece::Kind;
 use super::render::{Place, Syntax};
+use super::{dialect, directive, limits};
 
-/// Each costs a search through the document.
-const MAX_COUNTED_LINKS: usize = 1000;
-
+/// `source` comes from [`dialect::as_commonmark`].
 pub(super) fn events(source: &str) -> impl Iterator<Item = (Event<'_>, Range<usize>)> {
     let options = Options::ENABLE_TABLES
         | Options::ENABLE_FOOTNOTES
@@ -35,16 +34,20 @@ pub(super) fn events(source: &str) -> impl Iterator<Item = (Event<'_>, Range<usi
         .map(move |(event, range)| (event, body + range.start..body + range.end))
 }
 
-pub(super) fn segment(out: &mut Builder) {
-    let mut events = events(out.source);
+pub(super) fn segment(out: &mut Builder) -> Result<()> {
+    limits::check_markdown(out.source)?;
+    let parsed = &dialect::as_commonmark(out.source);
+    let mut events = events(parsed);
     let mut walker = Walker {
         out,
+        parsed,
         flow: Flow::default(),
         around: Flow::default(),
         closers: Vec::new(),
         done: 0,
         quotes: 0,
         directive_end: 0,
+        line_has_directive: false,
     };
     while let Some((event, range)) = events.next() {
         if walker.visit(event, range) == Visit::SkipContent {
@@ -58,16 +61,7 @@ pub(super) fn segment(out: &mut Builder) {
             }
         }
     }
-}
-
-pub(super) fn links_to_headings(source: &str) -> usize {
-    let targets = events(source).filter_map(|(event, _)| match event {
-        Event::Start(Tag::Link { dest_url, .. }) => dest_url.strip_prefix('#').map(String::from),
-        _ => None,
-    });
-    let is_explicit =
-        |id: &str| source.contains(&format!("{{#{id}")) || source.contains(&format!("=\"{id}\""));
-    targets.take(MAX_COUNTED_LINKS).filter(|id| !id.is_empty() && !is_explicit(id)).count()
+    Ok(())
 }
 
 #[derive(PartialEq)]
@@ -78,6 +72,8 @@ enum Visit {
 
 struct Walker<'a, 'b> {
     out: &'b mut Builder<'a>,
+    /// The copy of the source that the parser reads.
+    parsed: &'b str,
     /// The tags inside this block.
     flow: Flow,
     /// The tags of the HTML blocks so far.
@@ -89,6 +85,8 @@ struct Walker<'a, 'b> {
     quotes: usize,
     /// The end of the last text that belongs to a site generator.
     directive_end: usize,
+    /// The words after it are then a title, which must not run into the next line.
+    line_has_directive: bool,
 }
 
 impl Walker<'_, '_> {
@@ -118,7 +116,9 @@ impl Walker<'_, '_> {
                     _ => self.out.boundary(),
                 }
             }
-            Event::SoftBreak if range.start > self.directive_end => self.push(range, Kind::Space),
+            Event::SoftBreak if range.start > self.directive_end && !self.line_has_directive => {
+                self.push(range, Kind::Space)
+            }
             Event::Rule => {
                 self.pass_directive(range.start);
                 self.done = range.end;
@@ -129,6 +129,7 @@ impl Walker<'_, '_> {
             | Event::DisplayMath(_)
             | Event::Html(_)
             | Event::TaskListMarker(_) => {
+                self.line_has_directive = false;
                 self.done = range.end;
                 self.out.boundary();
             }
@@ -168,7 +169,12 @@ impl Walker<'_, '_> {
                 }
                 return Visit::SkipContent;
             }
-            Tag::Heading { .. } if source[range].starts_with('#') => self.block(Place::Heading),
+            Tag::Heading { .. } if source[range.clone()].starts_with('#') => self.block(Place::Heading),
+            Tag::Item => {
+                self.block(Place::Paragraph);
+                // The item may stand in for an admonition or a component.
+                self.pass_directive(range.end - source[range.clone()].trim_start().len());
+            }
             Tag::TableCell => self.block(Place::Cell),
             _ => {
                 self.quotes += usize::from(matches!(tag, Tag::BlockQuote(_)));
@@ -182,6 +188,7 @@ impl Walker<'_, '_> {
         self.out.boundary();
         self.out.syntax = Syntax::Markdown(place);
         self.flow = Flow::default();
+        self.line_has_directive = false;
     }
 
     fn push(&mut self, range: Range<usize>, kind: Kind) {
@@ -213,7 +220,11 @@ impl Walker<'_, '_> {
             && let Some(end) = directive::end(self.out.source, start)
         {
             self.out.boundary();
-            self.directive_end = end;
+            if let Some(title) = directive::title(self.out.source, start..end) {
+                self.push(title, Kind::Text);
+                self.out.boundary();
+            }
+            (self.directive_end, self.line_has_directive) = (end, true);
         }
     }
 
@@ -221,7 +232,7 @@ impl Walker<'_, '_> {
         let source = self.out.source;
         let is_escaped = range.start > self.done && source[..range.start].ends_with('\\');
         self.pass_directive(range.start - usize::from(is_escaped));
-        if source[range.clone()] != *text {
+        if self.parsed[range.clone()] != *text {
             self.push(range, Kind::Decoded(text.into()));
         } else if is_escaped && text.starts_with(|c: char| c.is_ascii_punctuation()) {
             self.push(range.start - 1..range.start + 1, Kind::Decoded(text[..1].into()));

@@ -1,8 +1,11 @@
 //! Takes the prose out of a document and splices new prose in, leaving every other byte as it was.
 
+mod anchors;
 mod builder;
+mod dialect;
 mod directive;
 mod html;
+mod limits;
 mod markdown;
 mod piece;
 pub mod placeholder;
@@ -15,8 +18,10 @@ mod tests;
 use std::ops::Range;
 use std::path::Path;
 
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+pub use anchors::Fragments;
 use builder::Builder;
 pub use html::visible_text;
 pub use piece::has_active_text;
@@ -34,7 +39,7 @@ impl Format {
     /// The format that a file's extension names, if it names one.
     pub fn of(path: &Path) -> Option<Self> {
         match path.extension()?.to_str()?.to_ascii_lowercase().as_str() {
-            "md" | "markdown" | "mdown" | "mkd" => Some(Self::Markdown),
+            "md" | "mdx" | "markdown" | "mdown" | "mkd" => Some(Self::Markdown),
             "html" | "htm" | "xhtml" => Some(Self::Html),
             "txt" | "text" => Some(Self::Text),
             _ => None,
@@ -76,27 +81,34 @@ const MAX_REPAIR_ROUNDS: usize = 16;
 
 impl Document {
     /// `secrets` are sorted byte ranges of `source` that no segment may show. No segment is much longer
-    /// than `max_segment_bytes`.
-    pub fn parse(source: String, format: Format, secrets: &[Range<usize>], max_segment_bytes: usize) -> Self {
+    /// than `max_segment_bytes`. Fails only if the document has too many parts.
+    pub fn parse(
+        source: String,
+        format: Format,
+        secrets: &[Range<usize>],
+        max_segment_bytes: usize,
+    ) -> Result<Self> {
         let has_bare_cr = crate::store::text::has_bare_cr(&source);
         let source = if has_bare_cr { source.replace('\r', "\n") } else { source };
         let mut builder = Builder::new(&source, secrets, max_segment_bytes);
         match format {
-            Format::Markdown => markdown::segment(&mut builder),
+            Format::Markdown => markdown::segment(&mut builder)?,
             Format::Html => html::segment(0..source.len(), &mut html::Flow::default(), &mut builder),
             Format::Text => plain::segment(&mut builder),
         }
-        let segments = builder.finish();
-        Self { source, format, has_bare_cr, segments }
+        let segments = builder.finish()?;
+        Ok(Self { source, format, has_bare_cr, segments })
     }
 
     pub fn segments(&self) -> &[Segment] {
         &self.segments
     }
 
-    /// How many Markdown links lead to a heading by its words, as `#getting-started` does.
-    pub fn links_to_headings(&self) -> usize {
-        if self.format == Format::Markdown { markdown::links_to_headings(&self.source) } else { 0 }
+    /// Adds the places on other pages that this one links to.
+    pub fn add_outgoing_links(&self, fragments: &mut Fragments) {
+        if self.format == Format::Markdown {
+            fragments.add_outgoing(&self.source);
+        }
     }
 
     /// The line on which each segment begins, counted from 1.
@@ -111,7 +123,8 @@ impl Document {
     }
 
     /// The document with each segment replaced by its answer. A segment without one stays as it was.
-    pub fn splice<'a>(&self, answer: impl Fn(&Segment) -> Option<&'a str>) -> Spliced {
+    /// Its own links to its headings keep working, and so do `incoming` ones.
+    pub fn splice<'a>(&self, incoming: &Fragments, answer: impl Fn(&Segment) -> Option<&'a str>) -> Spliced {
         let mut rejected = Vec::new();
         let mut edits = Vec::with_capacity(self.segments.len());
         for (index, segment) in self.segments.iter().enumerate() {
@@ -128,11 +141,13 @@ impl Document {
                 None => None,
             });
         }
-        if self.format == Format::Markdown && edits.iter().any(Option::is_some) {
+        let text = if self.format == Format::Markdown && edits.iter().any(Option::is_some) {
             self.withdraw_damage(&mut edits, &mut rejected);
-        }
+            anchors::restore(&self.source, self.apply(&edits).0, incoming)
+        } else {
+            self.apply(&edits).0
+        };
         rejected.sort_unstable();
-        let (text, _) = self.apply(&edits);
         Spliced { text: if self.has_bare_cr { text.replace('\n', "\r") } else { text }, rejected }
     }
 
@@ -164,6 +179,15 @@ impl Document {
         let mut done = 0;
         for (segment, edit) in self.segments.iter().zip(edits) {
             text.push_str(&self.source[done..segment.range.start]);
+            // Chinese has no space where a long paragraph was cut, and its translation may need one.
+            let follows_cut = done == segment.range.start && self.source[..done].ends_with(is_wide);
+            let is_spaced = |c: char| !is_wide(c);
+            if follows_cut
+                && text.ends_with(is_spaced)
+                && edit.as_ref().is_some_and(|edit| edit.starts_with(is_spaced))
+            {
+                text.push(' ');
+            }
             let start = text.len();
             text.push_str(edit.as_deref().unwrap_or(&self.source[segment.range.clone()]));
             ranges.push(start..text.len());

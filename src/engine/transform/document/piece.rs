@@ -52,14 +52,18 @@ impl Piece {
     }
 }
 
+/// Chinese after an address is prose, unless it is the name of a page or a part, as in `/wiki/中文`.
 const ADDRESS: &str = concat!(
-    r#"(?:(?:https?|ftp|file)://|(?-u:\b)www\.)[!-~&&[^<>"]]*[A-Za-z0-9/=#_-]"#,
+    r#"https?://[A-Za-z0-9.:-]+/[!-~&&[^<>"]]*[/=#][一-鿿](?:[!-~一-鿿&&[^<>"]]*[A-Za-z0-9一-鿿/=#_-])?"#,
+    r#"|(?:(?:https?|ftp|file)://|(?-u:\b)www\.)[!-~&&[^<>"]]*[A-Za-z0-9/=#_-]"#,
     r"|[A-Za-z0-9._+-]+@[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)*\.[A-Za-z]{2,}",
 );
 const TEMPLATE: &str = r"\{\{[^{}\n]*\}\}|\{%[^%\n]*%\}|\$\{[^{}\n]*\}";
-/// Wiki links, footnote marks, `{name}`, `%s`, `:emoji:` and a terminal's colour codes.
+/// Wiki links, footnote marks, citations, `{name}`, `{ .attributes }`, `{/* comments */}`, `++keys++`, `%s`, `:emoji:`
+/// and a terminal's colour codes.
 const NOTATION: &str = concat!(
-    r"\[\[[^\[\]\n]+\]\]|\[[\^!][A-Za-z0-9_-]+\]|\{[A-Za-z0-9_]+\}",
+    r"!?\[\[[^\[\]\n]+\]\]|\[[\^!][A-Za-z0-9_-]+\]|\[-?@[^\[\]\n]+\]|\{[A-Za-z0-9_][!-z]*\}",
+    r"|\{:? ?(?:[.#][A-Za-z]|[a-z-]+=|/\*)[^{}\n]*\}|\+\+[a-z0-9]+(?:\+[a-z0-9-]+)*\+\+",
     r"|%(?:[0-9]\$)?[sd](?-u:\b)|(?-u:\B):[a-z][a-z0-9_+-]+:(?-u:\B)|\x1b\[[0-9;]*m",
 );
 /// TeX between `$$`, `\(` or `\[`. Markdown also escapes ordinary brackets so, but those hold no operator.
@@ -105,7 +109,24 @@ pub(super) fn protect(source: &str, pieces: &[Piece], secrets: &[Range<usize>]) 
             cut(source, piece, &literals, &mut out);
         }
     }
+    out.dedup_by(|next, last| attach(source, last, next));
     out
+}
+
+/// Makes one piece of a link and its `{ .attributes }`, or of a `{role}` and its code, which count only side by side.
+fn attach(source: &str, last: &mut Piece, next: &Piece) -> bool {
+    let (before, after) = (&source[last.range.clone()], &source[next.range.clone()]);
+    match (&mut last.kind, &next.kind) {
+        _ if last.range.end != next.range.start => return false,
+        (Kind::Close { rewritten, .. }, Kind::Literal) if after.starts_with('{') => {
+            rewritten.iter_mut().for_each(|rewritten| rewritten.push_str(after));
+        }
+        (Kind::Atom | Kind::Silent, Kind::Literal) if after.starts_with('{') => {}
+        (kind @ Kind::Literal, Kind::Atom) if before.ends_with('}') => *kind = Kind::Atom,
+        _ => return false,
+    }
+    last.range.end = next.range.end;
+    true
 }
 
 /// Where `pattern` matches only once entities and escapes are decoded, as in `&lt;a1&gt;`.

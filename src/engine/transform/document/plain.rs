@@ -12,8 +12,9 @@ use super::width;
 const WRAPPED_WIDTH: usize = 55;
 
 pub(super) fn segment(out: &mut Builder) {
-    static LEAD: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"^\s*((?:[-*+•>#]+|\d{1,3}[.)])\s+)*").expect("a valid pattern"));
+    static LEAD: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"^\s*(?:(?:[-*+•>#]+|\d{1,3}[.)])\s+|\d{1,3}、)*").expect("a valid pattern")
+    });
     let mut start = 0;
     // The end of the line before and the column of its text, if it may go on in this one.
     let mut unfinished: Option<(usize, usize)> = None;

@@ -8,14 +8,14 @@ use std::ops::Range;
 use pulldown_cmark::{Event, LinkType, Tag, TagEnd};
 use rustc_hash::FxHasher;
 
-use super::markdown;
+use super::{dialect, markdown};
 
 /// A digest of the markup in and beside each of `segments`. Order does not count, since words may move.
 pub(super) fn digests(text: &str, segments: &[Range<usize>]) -> Vec<u64> {
     let mut digests = vec![0u64; segments.len()];
     // `***a***` has the same parts as `**a *b* c**`, nested the other way round.
     let mut open_strong = 0;
-    for (event, range) in markdown::events(text) {
+    for (event, range) in markdown::events(&dialect::as_commonmark(text)) {
         match event {
             Event::Start(Tag::Strong) => open_strong += 1,
             Event::End(TagEnd::Strong) => open_strong -= 1,

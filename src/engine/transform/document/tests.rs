@@ -1,7 +1,7 @@
 use super::*;
 
 fn parse(source: &str, format: Format) -> Document {
-    Document::parse(source.into(), format, &[], 1200)
+    Document::parse(source.into(), format, &[], 1200).unwrap()
 }
 
 fn seen(source: &str, format: Format) -> Vec<String> {
@@ -10,7 +10,7 @@ fn seen(source: &str, format: Format) -> Vec<String> {
 
 #[track_caller]
 fn answered(source: &str, format: Format, answer: &str) -> String {
-    let spliced = parse(source, format).splice(|_| Some(answer));
+    let spliced = parse(source, format).splice(&Fragments::default(), |_| Some(answer));
     assert_eq!(spliced.rejected, [0usize; 0], "{answer}");
     spliced.text
 }
@@ -106,7 +106,9 @@ fn a_link_named_by_its_words_keeps_its_target() {
 #[test]
 fn an_answer_that_would_change_the_markup_is_withdrawn_alone() {
     let document = parse("One\n\nUse `a` or `b`\n\nThree\n", Format::Markdown);
-    let spliced = document.splice(|segment| Some(if segment.atoms.is_empty() { "x" } else { "y {1}{2}" }));
+    let spliced = document.splice(&Fragments::default(), |segment| {
+        Some(if segment.atoms.is_empty() { "x" } else { "y {1}{2}" })
+    });
     assert_eq!((spliced.text.as_str(), spliced.rejected), ("x\n\nUse `a` or `b`\n\nx\n", vec![1]));
     assert_eq!(document.lines(), [1, 3, 5]);
 }
@@ -122,9 +124,10 @@ fn links_that_are_defined_elsewhere_stay_links() {
 #[test]
 fn a_secret_travels_as_a_placeholder() {
     let document =
-        Document::parse("Log in with hunter2 now".into(), Format::Text, std::slice::from_ref(&(12..19)), 99);
+        Document::parse("Log in with hunter2 now".into(), Format::Text, std::slice::from_ref(&(12..19)), 99)
+            .unwrap();
     assert_eq!(document.segments[0].text, "Log in with {1} now");
-    assert_eq!(document.splice(|_| Some("{1} : entrez")).text, "hunter2 : entrez");
+    assert_eq!(document.splice(&Fragments::default(), |_| Some("{1} : entrez")).text, "hunter2 : entrez");
 }
 
 #[test]
@@ -134,9 +137,11 @@ fn long_paragraphs_are_cut_after_sentences() {
         Format::Markdown,
         &[],
         34,
-    );
+    )
+    .unwrap();
     let texts: Vec<_> = document.segments.iter().map(|segment| &segment.text).collect();
     assert_eq!(texts, ["One two <a1>three</a1> four.", "Five six. 七八九。", "十十十十十十。"]);
+    assert!(document.splice(&Fragments::default(), |_| Some("Words.")).text.ends_with("four. Words. Words."));
 }
 
 #[test]
@@ -144,4 +149,34 @@ fn deep_nesting_is_no_danger() {
     let html = format!("{}deep{}", "<b>".repeat(50_000), "</b>".repeat(50_000));
     assert_eq!(seen(&html, Format::Html), ["deep"]);
     assert_eq!(seen(&format!("{}deep", "> ".repeat(50_000)), Format::Markdown), ["deep"]);
+}
+
+#[test]
+fn too_many_parts_are_refused() {
+    let refusal = |source, format| Document::parse(source, format, &[], 1200).unwrap_err().to_string();
+    let short_rows = format!("{}\n{}\n{}", "|a".repeat(1_000), "|-".repeat(1_000), "b\n".repeat(1_000));
+    for source in ["[".repeat(1_000_000), short_rows] {
+        assert!(refusal(source, Format::Markdown).contains("lines and marks"));
+    }
+    assert!(refusal("a\t".repeat(limits::MAX_PARTS + 1), Format::Text).contains("segments"));
+}
+
+#[test]
+fn attributes_and_roles_travel_with_what_they_belong_to() {
+    let source = "Press [go](a.md){ .button } or see {ref}`label`.\n";
+    assert_eq!(seen(source, Format::Markdown), ["Press <a1>go</a1> or see {1}."]);
+    assert_eq!(
+        answered(source, Format::Markdown, "{1}：<a1>去</a1>"),
+        "{ref}`label`：[去](a.md){ .button }\n"
+    );
+}
+
+#[test]
+fn chinese_as_it_is_typed_keeps_its_bold_text_and_addresses() {
+    let source = "**注意：**见https://zh.example/wiki/中文 或https://a.example/查看\n1、甲\n2、乙\n";
+    assert_eq!(seen(source, Format::Markdown), ["<a1>注意：</a1>见{1} 或{2}查看", "甲", "乙"]);
+    assert_eq!(
+        answered("**注意：**小心", Format::Markdown, "<a1>Note:</a1> take care"),
+        "**Note:** take care"
+    );
 }
