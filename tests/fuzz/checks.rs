@@ -10,7 +10,7 @@ use dsh_bench::engine::guard::secrets;
 use dsh_bench::engine::input::Place;
 use dsh_bench::engine::patterns::Miner;
 use dsh_bench::engine::relay::{Job, leak};
-use dsh_bench::engine::transform::document::{Document, Format};
+use dsh_bench::engine::transform::document::{Document, Format, Fragments, as_commonmark};
 use dsh_bench::engine::trim::Trimmer;
 use dsh_bench::launch::{footprint, gguf};
 use dsh_bench::store::config::launch::CacheType;
@@ -104,15 +104,22 @@ fn leaked_call(reply: &str) {
 
 /// Equal answers give the source back, and answers full of markup add none.
 fn segmenting(source: &str, format: Format) {
-    let document = Document::parse(source.into(), format, &secrets::find(source), 80);
+    let document = Document::parse(source.into(), format, &secrets::find(source), 80).unwrap();
     let spliced = |change: fn(&str) -> String| {
         let texts = document.segments().iter().map(|segment| &segment.text);
         let answers: HashMap<_, _> = texts.map(|text| (text, reworded(text, change))).collect();
-        document.splice(|segment| Some(&answers[&segment.text])).text
+        document.splice(&Fragments::default(), |segment| Some(&answers[&segment.text])).text
     };
     assert_eq!(spliced(str::to_owned), source);
     let garbled = spliced(|_| "# a | <b>*c* [d](e) `f".into());
-    assert_eq!(structure(source, format).markup, structure(&garbled, format).markup, "{garbled}");
+    let markup = |text: &str| {
+        let text = if format == Format::Markdown { as_commonmark(text) } else { text.into() };
+        let mut markup = structure(&text, format).markup;
+        // A heading with new words gets its old anchor as a tag.
+        markup.retain(|part| !part.starts_with("code <a id=") && part != "code </a>");
+        markup
+    };
+    assert_eq!(markup(source), markup(&garbled), "{garbled}");
 }
 
 /// Every line is counted once, under the pattern that it is assigned to.

@@ -1,6 +1,7 @@
 //! Terms that must always come out the same.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 use aho_corasick::AhoCorasick;
 use anyhow::{Context, Result};
@@ -72,14 +73,18 @@ impl Glossary {
             .flexible(true)
             .comment(Some(b'#'))
             .trim(csv::Trim::All);
-        let mut pairs = Vec::new();
-        for row in reader.from_reader(text.as_bytes()).records() {
-            let row = row.context("can't read the glossary")?;
-            let cell = |index| row.get(index).unwrap_or_default().to_owned();
-            if !cell(0).is_empty() && cell(0) != "sep=" {
-                pairs.push((cell(0), cell(1)));
-            }
-        }
+        let rows = reader.from_reader(text.as_bytes()).into_records();
+        let mut rows: Vec<_> = rows.collect::<Result<_, _>>().context("can't read the glossary")?;
+        rows.retain(|row| !row[0].starts_with("sep="));
+        // A spreadsheet may have empty columns before and between ours.
+        let filled = rows.iter().flat_map(|row| (0..row.len()).filter(|&column| !row[column].is_empty()));
+        let mut filled = filled.collect::<BTreeSet<_>>().into_iter();
+        let columns = [filled.next(), filled.next()];
+        let cells = rows
+            .iter()
+            .map(|row| columns.map(|at| at.and_then(|at| row.get(at)).unwrap_or_default().to_owned()));
+        let mut pairs: Vec<(String, String)> =
+            cells.filter(|[term, _]| !term.is_empty()).map(Into::into).collect();
         // Only a title can stand above the header.
         if let Some(row) = pairs.iter().position(|(_, second)| !second.is_empty()) {
             let [in_order, swapped] =
@@ -166,6 +171,7 @@ mod tests {
             "Terms;\r\n;\r\nTerm;Translation\r\n\"pull request\";拉取请求\r\nrequest;请求\r\nDSH;\r\n",
             "译文,原文\n请求,request\n拉取请求,pull request\nDSH,DSH\n",
             "English，中文\nrequest，请求\npull request，拉取请求\nDSH\n",
+            "sep=,\n,request,,请求\n,pull request,,拉取请求\n,DSH,,\n",
             "# ours\nrequest = 请求\n\npull request = 拉取请求\nDSH",
             "request\t请求\ta note, or two\npull request\t拉取请求\nDSH\t\n",
         ] {

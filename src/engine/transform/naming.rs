@@ -6,6 +6,7 @@ use serde::Deserialize;
 
 use super::chore::{Product, ask_for};
 use super::job::Job;
+use super::language::Examples;
 use crate::engine::delegate::{Prompt, Worker, clip, list_of, object, text_up_to};
 use crate::engine::guard::secrets;
 use crate::store::hinted;
@@ -13,6 +14,17 @@ use crate::store::hinted;
 const NAMES: usize = 5;
 const NAME_CHARS: usize = 60;
 const ANSWER_TOKENS: usize = 200;
+/// Without them, a small model names five different things.
+const EXAMPLES: Examples = &[
+    (
+        "A shop that lends ladders by the hour",
+        r#"{"names":["Ladder Loan","Rent a Rung","Hourly Ladders","Step Up","Borrowed Height"]}"#,
+    ),
+    (
+        "def g(xs):\n    return [x for x in xs if x % 2]",
+        r#"{"names":["odd_numbers","keep_odd","filter_odd","odds_of","drop_even"]}"#,
+    ),
+];
 
 #[derive(Deserialize)]
 struct Names {
@@ -27,6 +39,7 @@ pub(super) async fn suggest(job: &Job, text: &str, worker: &Worker) -> Result<Pr
             "Suggest {NAMES} different short names for what the message describes or contains, the best first. For \
              code, give identifiers in its style. Answer in JSON, as `names`."
         )),
+        examples: job.fitting(EXAMPLES),
         user: shown.into(),
         schema: Some(object([("names", list_of(text_up_to(NAME_CHARS), 1, NAMES))])),
         max_tokens: ANSWER_TOKENS,

@@ -6,15 +6,17 @@ use super::check::{Fault, check, copies_example};
 use super::document::placeholder::placeholders;
 use super::glossary::Glossary;
 use super::job::{Job, Task};
-use super::language::{ENGLISH_EXAMPLE, Examples, Language};
+use super::language::{ENGLISH_EXAMPLE, Examples, FRAGMENT, Language};
 use super::saved::Saved;
 use crate::engine::delegate::{Prompt, Reply, Setting};
 use crate::engine::tokens::Estimator;
 use crate::store::segments::Key;
 
 const RULES: &str = "Copy marks such as {1} and <a1>words</a1>.";
-const REWRITING: Examples =
-    &[("Run {1} and than you should of read <a1>guide</a1> or <a2>asking us</a2>.", ENGLISH_EXAMPLE)];
+const REWRITING: Examples = &[
+    ("Run {1} and than you should of read <a1>guide</a1> or <a2>asking us</a2>.", ENGLISH_EXAMPLE),
+    ("Next stepps", FRAGMENT),
+];
 /// The same words can take this many times the tokens in another script.
 const MAX_TOKEN_GROWTH: usize = 5;
 const SPARE_TOKENS: usize = 32;

@@ -70,7 +70,7 @@ fn what_is_indented_under_an_admonition_a_tab_or_a_definition_is_prose() {
             "Prose\n:   Prose\n\n    Prose\n",
             "```\n!!! note\n\n    kept\n```\n",
             "::: my.module\n    options:\n      kept: true\n\n/// note | Prose\nProse\n///\n",
-            "> [!tip]- Prose\n> Prose\n\n::: tip Prose\nProse\n:::\n\n:::tip[Prose]\nProse\n:::\n\n#Prose\n",
+            "> [!tip]- Prose\n> Prose\n\n::: tip Prose\nProse\n:::\n\n:::tip[Prose]\nProse\n:::\n",
         ],
     );
 }

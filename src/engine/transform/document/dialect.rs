@@ -10,7 +10,7 @@ use super::{directive, html};
 /// Bold text may begin or end with one of these. CommonMark then wants a space outside, which Chinese lacks.
 const PUNCTUATION: &str = ":：。，！？、；“”（）《》「」【】";
 
-pub(super) fn as_commonmark(source: &str) -> String {
+pub fn as_commonmark(source: &str) -> String {
     let mut copy = source.to_owned();
     let mut line_end = 0;
     for line in source.split_inclusive('\n') {

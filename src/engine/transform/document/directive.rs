@@ -5,6 +5,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use super::is_wide;
+
 /// Bounds the search for the end of a component's tag.
 const MAX_TAG_BYTES: usize = 8 << 10;
 
@@ -53,9 +55,9 @@ fn length_at_line_start(text: &str) -> Option<usize> {
             // The settings of one slide, and those of a module's reference.
             r"---\r?\n[a-z][a-zA-Z_-]*:.*\r?\n(?:.+\r?\n)*?---",
             r"::: [A-Za-z0-9_.]+(?:\r?\n +[a-z_]+:.*(?:\r?\n +.*)*)",
-            // Marks that prose follows: of a titled box, and of a heading or an item as Chinese is often typed.
+            // Marks that prose follows: of a titled box, and of an item in Chinese.
             r":::+ ?(?:note|tip|info|warning|danger|caution|important|details) +|///+ [a-z]+ \| ",
-            r"\[![A-Za-z]+\][+-]?|#+|[0-9]+、",
+            r"\[![A-Za-z]+\][+-]?|[0-9]+、",
             // Containers, admonitions, tabs, attributes, snippets, abbreviations and labels.
             r#"(?::::|!!! |\?\?\?\+? |===[+!]* "|\{ ?[:.#]|--8<--|\*\[[^\]\n]+\]:).*"#,
             r"(?:///+(?: [a-z]+)?|\([A-Za-z0-9:_-]+\)=|\[(?:TOC|toc)\])[ \t]*$",
@@ -64,7 +66,10 @@ fn length_at_line_start(text: &str) -> Option<usize> {
         ];
         Regex::new(&format!(r"(?mR)\A(?:{})", forms.join("|"))).expect("a valid pattern")
     });
-    DIRECTIVE.find(text).map(|found| found.end())
+    // A Chinese heading is often typed without its space.
+    let words = text.trim_start_matches('#');
+    let heading = (words.len() < text.len() && words.starts_with(is_wide)).then(|| text.len() - words.len());
+    heading.or_else(|| Some(DIRECTIVE.find(text)?.end()))
 }
 
 /// The length of the JSX tag that `text` begins with. Unlike HTML, it may have code in braces.

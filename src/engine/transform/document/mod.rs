@@ -23,6 +23,7 @@ use serde::{Deserialize, Serialize};
 
 pub use anchors::Fragments;
 use builder::Builder;
+pub use dialect::as_commonmark;
 pub use html::visible_text;
 pub use piece::has_active_text;
 pub use render::markdown_text;

@@ -173,8 +173,8 @@ fn attributes_and_roles_travel_with_what_they_belong_to() {
 
 #[test]
 fn chinese_as_it_is_typed_keeps_its_bold_text_and_addresses() {
-    let source = "**注意：**见https://zh.example/wiki/中文 或https://a.example/查看\n1、甲\n2、乙\n";
-    assert_eq!(seen(source, Format::Markdown), ["<a1>注意：</a1>见{1} 或{2}查看", "甲", "乙"]);
+    let source = "**注意：**见https://zh.example/wiki/中文 或https://a.example/查看\n1、甲\n2、乙\n#丙\n丁\n";
+    assert_eq!(seen(source, Format::Markdown), ["<a1>注意：</a1>见{1} 或{2}查看", "甲", "乙", "丙", "丁"]);
     assert_eq!(
         answered("**注意：**小心", Format::Markdown, "<a1>Note:</a1> take care"),
         "**Note:** take care"
