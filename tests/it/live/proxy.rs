@@ -96,6 +96,30 @@ fn dsh_compacts_after_an_overflow_in_mid_stream_and_a_half_read_file_stays_whole
 }
 
 #[test]
+#[ignore = "needs DSH"]
+fn dsh_runs_a_shell_call_without_a_caption_and_goes_on_after_an_empty_summary() {
+    let step = AtomicUsize::new(0);
+    let sim = Sim::llama()
+        .window(8192)
+        .respond(move |chat| {
+            if is_compaction(chat) {
+                return Answer::text("");
+            }
+            match step.fetch_add(1, Ordering::Relaxed) {
+                0 => Answer::call("bash", json!({"command": "seq 1200 > numbers.txt"})),
+                1..=6 => Answer::call("bash", json!({"command": "cat numbers.txt"})),
+                _ => Answer::text("Counted."),
+            }
+        })
+        .start();
+    let proxy = Served::before(&sim);
+    let dsh = dsh_through(&proxy);
+    dsh.ask("Count to 1200.").ok().prints("Counted.");
+    let last = sim.chats().pop().unwrap().text();
+    assert!(last.contains("User: Count to 1200.\nDone: bash") && last.contains("\n1200"), "{last}");
+}
+
+#[test]
 #[ignore = "needs Python with the openai package"]
 fn the_official_python_client_works() {
     let answer = |chat: &Chat| match chat.last() {
