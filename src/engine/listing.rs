@@ -7,14 +7,14 @@ use serde::Serialize;
 use super::session::Choice;
 use crate::backend::{self, Backend, Endpoint, Kind, ModelFacts};
 use crate::store::Home;
-use crate::store::calibration::{Calibrations, Freshness, Standing, Verdict};
+use crate::store::calibration::{self, Calibrations, Freshness, Standing, Verdict};
 use crate::store::config::Config;
 use crate::store::identity::{Identity, Source};
 
 #[derive(Debug, Default, Serialize)]
 pub struct Listing {
     pub backends: Vec<ListedBackend>,
-    /// Servers that answer but can't be listed, and an unreadable calibration.json.
+    /// Servers that answer but can't be listed, and what is unreadable in calibration.json.
     pub notes: Vec<String>,
 }
 
@@ -44,6 +44,7 @@ pub async fn list(home: &Home, config: &Config, choice: &Choice) -> Result<Listi
         listing.notes.push(format!("{error:#}"));
         Calibrations::default()
     });
+    listing.notes.extend(calibration::unreadable(home).unwrap_or_default());
     let describe = async |(endpoint, backend): (Endpoint, backend::Result<Backend>)| {
         let described = async { describe(home, &stored, &backend?).await };
         (endpoint, described.await)

@@ -1,7 +1,7 @@
 //! One model at one window: the handle through which the engine and the experiments make every call.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::time::{Instant, timeout};
@@ -18,7 +18,7 @@ const BASE_WAIT: Duration = Duration::from_secs(120);
 const BASE_GAP: Duration = Duration::from_secs(30);
 /// A server is given this many times the measured time before it counts as stalled.
 const SLACK: f64 = 10.0;
-/// The shortest silence that is taken for a stall when the budget ends a request.
+/// When the budget ends a request, a server whose replies have been overdue for this long counts as stalled.
 const SHORTEST_STALL: Duration = Duration::from_secs(3);
 /// Added to every answer once a model has shown that its thinking can't be turned off.
 const THINKING_TOKENS: u32 = 2048;
@@ -60,6 +60,8 @@ pub struct Llm {
     /// Outermost first. Each call counts in all of them.
     meters: Vec<Arc<Meter>>,
     always_thinks: Arc<AtomicBool>,
+    /// When the first request since the last whole reply became overdue.
+    overdue_since: Arc<Mutex<Option<Instant>>>,
 }
 
 impl Llm {
@@ -74,6 +76,7 @@ impl Llm {
             stop: CancellationToken::new(),
             meters,
             always_thinks: Arc::default(),
+            overdue_since: Arc::default(),
         }
     }
 
@@ -182,18 +185,30 @@ impl Llm {
             self.always_thinks.store(true, Relaxed);
         }
         self.record(&reply, prompt, matches!(outcome, Ok(Ok(())) | Err(_)));
-        match outcome {
-            Ok(Ok(())) if reply.is_cut() && request.max_tokens < wanted => Err(Error::OutOfBudget),
-            Ok(outcome) => outcome.map(|()| reply),
-            Err(_) => {
-                let silence = started.elapsed().saturating_sub(reply.elapsed);
-                let allowed =
-                    if reply.arrivals.is_empty() { expected.first_token } else { expected.between_tokens };
-                Err(match silence > SHORTEST_STALL + allowed {
-                    true => Error::Stalled { seconds: silence.as_secs() },
-                    false => Error::OutOfBudget,
-                })
-            }
+        let Ok(outcome) = outcome else {
+            let allowed =
+                if reply.arrivals.is_empty() { expected.first_token } else { expected.between_tokens };
+            return Err(self.why_unfinished(started + reply.elapsed + allowed));
+        };
+        outcome?;
+        *self.overdue_since.lock().expect("no holder panics") = None;
+        if reply.is_cut() && request.max_tokens < wanted {
+            return Err(Error::OutOfBudget);
+        }
+        Ok(reply)
+    }
+
+    /// For a request that the budget ended, whose next piece was `due`. A short budget gives each request too little
+    /// time to show a stall, so the wait goes on from one to the next.
+    fn why_unfinished(&self, due: Instant) -> Error {
+        if due > Instant::now() {
+            return Error::OutOfBudget;
+        }
+        let overdue = self.overdue_since.lock().expect("no holder panics").get_or_insert(due).elapsed();
+        if overdue > SHORTEST_STALL {
+            Error::Stalled { seconds: overdue.as_secs() }
+        } else {
+            Error::OutOfBudget
         }
     }
 

@@ -34,7 +34,7 @@ impl Calibrations {
     /// A profile that was edited into something else counts as absent, and stays in the file.
     pub fn load(home: &Home) -> Result<Self> {
         let profiles = profiles_in(&atomic::read_json(&path(home))?, home)?;
-        let parse = |(key, raw): (String, Box<RawValue>)| Some((key, parse_profile(&raw)?));
+        let parse = |(key, raw): (String, Box<RawValue>)| Some((key, parse_profile(&raw).ok()?));
         Ok(Self(profiles.into_iter().filter_map(parse).collect()))
     }
 
@@ -56,6 +56,18 @@ pub fn keys(home: &Home) -> Result<Vec<String>> {
     Ok(profiles_in(&atomic::read_json(&path(home))?, home)?.into_keys().collect())
 }
 
+/// A sentence on each profile that doesn't parse.
+pub fn unreadable(home: &Home) -> Result<Vec<String>> {
+    let explain = |(key, raw): (String, Box<RawValue>)| {
+        let error = parse_profile(&raw).err()?;
+        Some(format!(
+            "the profile `{key}` in {} is not used: {error}; correct it or calibrate again",
+            path(home).display()
+        ))
+    };
+    Ok(profiles_in(&atomic::read_json(&path(home))?, home)?.into_iter().filter_map(explain).collect())
+}
+
 fn profiles_in(file: &Untouched, home: &Home) -> Result<Untouched> {
     let refuse = |why: &str| {
         hinted(
@@ -71,8 +83,16 @@ fn profiles_in(file: &Untouched, home: &Home) -> Result<Untouched> {
     serde_json::from_str(profiles).map_err(|_| refuse("has a `profiles` that is not an object"))
 }
 
-fn parse_profile(raw: &RawValue) -> Option<Profile> {
-    serde_json::from_value(without_nulls(serde_json::from_str(raw.get()).ok()?)).ok()
+fn parse_profile(raw: &RawValue) -> serde_json::Result<Profile> {
+    serde_json::from_value(without_nulls(serde_json::from_str(raw.get())?))
+}
+
+/// Of a profile that doesn't parse, the user's notes are still worth keeping.
+fn salvage(raw: &RawValue) -> Profile {
+    parse_profile(raw).unwrap_or_else(|_| {
+        let stored: Value = serde_json::from_str(raw.get()).unwrap_or_default();
+        Profile { notes: stored["notes"].clone(), ..Profile::default() }
+    })
 }
 
 /// TokenSavior checks the range of each number that is present, so an unmeasured one must be absent.
@@ -90,7 +110,7 @@ fn without_nulls(value: Value) -> Value {
 pub fn update(home: &Home, key: &str, change: impl FnOnce(Option<Profile>) -> Option<Profile>) -> Result<()> {
     atomic::update_json(&path(home), |file: &mut Untouched| {
         let mut profiles = profiles_in(file, home)?;
-        if let Some(profile) = change(profiles.get(key).and_then(|raw| parse_profile(raw))) {
+        if let Some(profile) = change(profiles.get(key).map(|raw| salvage(raw))) {
             profiles.insert(key.into(), indented(&profile.to_stored(), 2)?);
         }
         file.insert("schema".into(), to_raw_value(&SCHEMA)?);

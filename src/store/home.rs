@@ -1,5 +1,6 @@
 //! Where everything is stored.
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -7,7 +8,10 @@ use etcetera::BaseStrategy;
 
 use super::hinted;
 
-const HINT: &str = "choose a folder that you can write to with `--home` or DSH_BENCH_HOME";
+const HINT: &str =
+    "choose a folder that you can write to, on a disk with room, with `--home` or DSH_BENCH_HOME";
+/// About what a calibration writes.
+const ROOM_NEEDED: usize = 64 << 10;
 
 /// The home folder. It need not exist until something is written.
 #[derive(Clone, Debug)]
@@ -41,7 +45,7 @@ impl Home {
     /// Fails now, so that minutes of measuring are not lost at the end.
     pub fn check_writable(&self) -> Result<()> {
         std::fs::create_dir_all(&self.0)
-            .and_then(|()| tempfile::tempfile_in(&self.0).map(drop))
+            .and_then(|()| tempfile::tempfile_in(&self.0)?.write_all(&vec![0; ROOM_NEEDED]))
             .map_err(|error| hinted(format!("can't write to {}: {error}", self.0.display()), HINT))
     }
 }

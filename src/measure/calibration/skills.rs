@@ -26,7 +26,7 @@ pub async fn measure(lab: &mut Lab<'_>, table: bool, depth: f64, profile: &mut P
     evidence.speed = speed::quick(&lab.share(SPEED_SHARE), depth, capacity.context_window.is_some()).await?;
     evidence.throughput_tok_per_sec =
         evidence.speed.as_ref().and_then(|speed| speed.decode_tok_per_sec).map(|rate| rate.value);
-    lab.llm.pace = evidence.speed.as_ref().and_then(Pace::of);
+    lab.llm.pace = evidence.speed.as_ref().and_then(Pace::of).or(lab.llm.pace);
 
     evidence.tools = tools::probe(&lab.share(TOOLS_SHARE)).await?.facts();
 

@@ -146,7 +146,7 @@ pub async fn measure(lab: &Lab<'_>, plan: &Plan) -> Result<SpeedReport> {
 /// Takes the points in turn, a round at a time, so that a short budget leaves something of each and a drift of
 /// the machine touches all alike.
 async fn sweep(lab: &Lab<'_>, plan: &Plan, bare: &Sample) -> Result<SpeedReport> {
-    let mut lab = lab.clone();
+    let (mut lab, mut pace) = (lab.clone(), None);
     let start = |&(asked, concurrency)| Series::new(plan, bare, asked, concurrency, lab.llm.window);
     let mut all: Vec<_> = plan.points.iter().map(start).collect();
     'rounds: while all.iter().any(|series| series.wanted().is_some()) {
@@ -156,7 +156,8 @@ async fn sweep(lab: &Lab<'_>, plan: &Plan, bare: &Sample) -> Result<SpeedReport>
                 break 'rounds;
             }
             // Time-outs follow the speed from the first sample on.
-            lab.llm.pace = lab.llm.pace.or_else(|| series.pace());
+            pace = pace.or_else(|| series.pace());
+            lab.llm.pace = pace.or(lab.llm.pace);
         }
     }
     Ok(SpeedReport {

@@ -10,13 +10,15 @@ use crate::backend::{Error, Message, Reply};
 use crate::engine::llm::{Llm, Pace};
 use crate::engine::window::CAUTIOUS;
 use crate::measure::corpus;
-use crate::measure::lab::Lab;
+use crate::measure::lab::{Lab, Progress};
 use crate::store::calibration::{Overflow, WindowFacts};
 
 const CODE_WORD: &str = "marzipan";
 const RULER_WORDS: u32 = 96;
 /// What a template is taken to add to a probe until the server has counted it.
 const USUAL_OVERHEAD: u32 = 64;
+/// A cautious guess at the tokens that a server reads in the time that it writes one.
+const READ_PER_WRITTEN: f64 = 20.0;
 /// Past any local model's window, so that the refusal names the limit.
 const HUGE: u32 = 1_100_000;
 /// Kept back from the longest probe that the cap allows, for the short messages that cut probes leave.
@@ -27,8 +29,8 @@ const LONGEST_PROBE: u32 = 1 << 22;
 const CONFIRMING_PARTS: u32 = 4;
 
 struct Prober<'a> {
-    lab: &'a Lab<'a>,
-    llm: Llm,
+    llm: &'a mut Llm,
+    progress: Progress<'a>,
     overhead: u32,
     tokens_per_word: f64,
     /// Whether the server counts tokens.
@@ -37,8 +39,8 @@ struct Prober<'a> {
     repeats_code: bool,
 }
 
-/// Fills in `facts` as it learns, so that a budget that runs out keeps what was found.
-pub async fn find(lab: &Lab<'_>, facts: &mut WindowFacts) -> Result<()> {
+/// Fills in `facts` as it learns, so that a budget that runs out keeps what was found. Leaves `lab` with a rough pace.
+pub async fn find(lab: &mut Lab<'_>, facts: &mut WindowFacts) -> Result<()> {
     let mut prober = Prober::new(lab).await?;
     let mut bracket = Bracket::new(prober.counts);
     if let Some(claimed) = facts.in_force
@@ -64,17 +66,18 @@ fn note(facts: &mut WindowFacts, outcome: Outcome) {
 
 impl<'a> Prober<'a> {
     /// Two short probes give the template's overhead, the cost of a word and a first idea of the speed.
-    async fn new(lab: &'a Lab<'a>) -> Result<Self> {
+    async fn new(lab: &'a mut Lab<'_>) -> Result<Self> {
         (lab.progress)("Window: probing");
         let mut prober = Self {
-            lab,
-            llm: lab.llm.clone(),
+            llm: &mut lab.llm,
+            progress: lab.progress,
             overhead: USUAL_OVERHEAD,
             tokens_per_word: 1.0,
             counts: false,
             repeats_code: false,
         };
         let empty = prober.send(0, USUAL_OVERHEAD).await?;
+        prober.time(USUAL_OVERHEAD / 2, &empty);
         let ruler = prober.send(RULER_WORDS, USUAL_OVERHEAD + RULER_WORDS).await?;
         prober.time(RULER_WORDS, &ruler);
         prober.repeats_code = ruler.content.to_lowercase().contains(CODE_WORD);
@@ -92,7 +95,7 @@ impl<'a> Prober<'a> {
         let waited = reply.arrivals.first().unwrap_or(&reply.elapsed);
         let prefill = f64::from(tokens) / waited.as_secs_f64();
         if self.llm.pace.is_none_or(|pace| pace.prefill < prefill) {
-            self.llm.pace = Some(Pace { prefill, decode: prefill / 4.0 });
+            self.llm.pace = Some(Pace { prefill, decode: prefill / READ_PER_WRITTEN });
         }
     }
 
@@ -135,7 +138,7 @@ impl<'a> Prober<'a> {
     }
 
     async fn probe(&mut self, tokens: u32) -> Result<Outcome> {
-        (self.lab.progress)(&format!("Window: probing with {tokens} tokens"));
+        (self.progress)(&format!("Window: probing with {tokens} tokens"));
         let words = f64::from(tokens.saturating_sub(self.overhead)) / self.tokens_per_word;
         // A probe over the cap is sent only where `may_risk` says that it won't be read.
         let left = self.llm.remaining().prompt_tokens;

@@ -56,7 +56,10 @@ pub async fn facts(lab: &mut Lab<'_>, time_share: f64) -> Result<WindowFacts> {
     let left = lab.llm.remaining();
     let budget = Budget { time: left.time.mul_f64(time_share), ..left.share(PROBE_TOKEN_SHARE) };
     let mut facts = WindowFacts { native: model.native_context, in_force: claimed, ..Default::default() };
-    in_budget(limit::find(&lab.within(budget), &mut facts).await)?;
+    let mut probing = lab.within(budget);
+    in_budget(limit::find(&mut probing, &mut facts).await)?;
+    // Until the speed is measured, this tells a stall from a slow machine.
+    lab.llm.pace = lab.llm.pace.or(probing.llm.pace);
     (lab.progress)("Window: counting characters per token");
     facts.chars_per_token = in_budget(chars_per_token(&lab.share(RATES_SHARE), true).await)?.flatten();
     lab.llm.tokens = facts.chars_per_token.map(Estimator).unwrap_or(lab.llm.tokens);

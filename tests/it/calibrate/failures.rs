@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{mind, stored};
-use crate::sim::{Answer, Builder, Fault, MODEL, Sim};
+use crate::sim::{Answer, Builder, Chat, Fault, MODEL, Sim};
 use crate::support::{Bench, wait_until};
 
 /// Well until the first request with a schema, which comes after the window, speed and tools.
@@ -47,6 +47,14 @@ fn a_server_that_stalls_is_named_as_stalled() {
     let sim =
         failing_halfway(Sim::llama().speed(1e6, 1e5), Answer::endless().fault(Fault::Stall(400))).start();
     Bench::new(&sim).run([MODEL, "--budget", "15s"]).fails().says("stalled").says("hint:");
+}
+
+#[test]
+fn an_early_stall_is_not_taken_for_a_short_budget() {
+    let stalling =
+        |chat: &Chat| if chat.number < 3 { Answer::text("Hi") } else { Answer::text("").fault(Fault::Hang) };
+    let sim = Sim::vllm().slots(64).respond(stalling).start();
+    Bench::new(&sim).run([MODEL, "--budget", "15s"]).fails().says("stalled");
 }
 
 #[test]
