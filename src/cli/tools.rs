@@ -12,6 +12,7 @@ use super::Context;
 use super::context::usage;
 use super::experiment::{Experiment, Flags};
 use crate::engine::llm::Budget;
+use crate::engine::trim::json::mended;
 use crate::measure::lab;
 use crate::measure::tools::scenario::{self, Scenario};
 use crate::measure::tools::{Harness, Suite, ToolsResult, bfcl};
@@ -157,7 +158,7 @@ async fn find_window(experiment: &mut Experiment, progress: lab::Progress<'_>) -
 /// From a bare request, or from a capture that holds one.
 fn read_harness(path: &Path) -> Result<Harness> {
     let text = text::read(path)?;
-    let harness = serde_json::from_str::<Value>(&text)
+    let harness = serde_json::from_str::<Value>(&mended(&text))
         .map_err(Into::into)
         .and_then(|json| Harness::captured(json.get("before").unwrap_or(&json)));
     harness.map_err(|error| {

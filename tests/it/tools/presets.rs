@@ -87,6 +87,10 @@ fn the_newest_capture_with_tools_gives_the_tools_and_system_text_but_not_its_con
     assert_eq!(chats.iter().map(Chat::tool_names).collect::<Vec<_>>(), [vec!["read", "ralph"], vec!["read"]]);
     assert!(chats.iter().all(|chat| chat.system().contains("/srv/app") && !chat.text().contains("private")));
 
+    let cut_emoji = request("/srv/app", &["read"]).to_string().replace("private", r"\ud83d");
+    bench.write("cut.json", cut_emoji);
+    assert_eq!(bench.json(tools("--request cut.json --only read-a-file"))["passed"], 1);
+
     bench.write("title.json", request("/title", &[]).to_string());
     bench.run(tools("--request title.json")).fails().says("it has no tools");
 }
