@@ -131,8 +131,8 @@ impl Sources {
         let read = move || {
             let (mut matched, mut masker) = (0, LineMasker::default());
             let mut visit = |line: &str, place: Place, file: &str| {
-                // Before the pattern, which may leave out the line that shows where a key begins.
-                let line = masker.hide_key(line);
+                // Before the pattern, which may leave out the line that announces a secret.
+                let line = masker.hide_announced(line);
                 if !line.trim_start().is_empty()
                     && self.pattern.as_ref().is_none_or(|pattern| pattern.is_match(line))
                 {

@@ -1,0 +1,229 @@
+//! The forms in which a secret stands on one line.
+
+use std::ops::Range;
+use std::sync::{LazyLock, OnceLock};
+
+use regex::{Regex, RegexSet};
+
+use super::value::{Value, has_digit, is_stand_in, looks_chosen, looks_generated, looks_random};
+
+/// Names whose value is a secret, whatever it looks like.
+pub const PASSWORD: &str = r"(?i-u:pass(?:w(?:or)?d|phrase|code)|pwd|[_.-](?:pass|pw)|\bpsk|requirepass|masterauth)|[a-z]Pass|密[码碼]|口令";
+/// Names that parsers and prose use too.
+pub const TOKEN: &str = r"(?i-u:secret|token|credentials?|signature|cookie|sess(?:ion)?[_-]?id|(?:api|access|private|secret|account|auth|app|signing|encryption|master|shared|license)[ _-]?key)|[密秘私][钥鑰]|令牌|授权码";
+/// What stands between a name and its value, in any syntax and with Markdown's bold around either.
+const ASSIGNED: &str = r#"(?:\\*["']|&quot;|%22|\\u0022)?(?:[\]】]|\*\*|（[^）\n]*）)?[ \t]*(?:: ?&?[Ss]tr(?:ing)? ?=|=>|->|:=|={1,3}|[:：＝]|%3[ADad]|\\u003[Dd])(?:\*\* )?(?:[ \t]|　)*"#;
+/// A name that ends in one of these holds a fact about a secret.
+const FACTS: &[&str] = &[
+    "file",
+    "path",
+    "dir",
+    "url",
+    "uri",
+    "endpoint",
+    "name",
+    "id",
+    "arn",
+    "ref",
+    "type",
+    "at",
+    "time",
+    "date",
+    "ms",
+    "expires",
+    "expiry",
+    "algorithm",
+    "method",
+    "version",
+    "policy",
+    "count",
+    "error",
+    "exception",
+];
+/// A rejected value is searched again, as it may hold the next name. One longer than this would take too long.
+const SEARCHED_AGAIN_BYTES: usize = 256;
+
+enum Secret {
+    /// The last group of the match, or else all of it.
+    Inside(fn(&str) -> bool),
+    /// The value that follows the match, which is given too.
+    After(fn(&str, &Value) -> bool),
+}
+use Secret::{After, Inside};
+
+fn table() -> Vec<(String, Secret)> {
+    let prefixed = concat!(
+        r"\b(?:(?:AKIA|ASIA)[A-Z0-9]{16}|(?:LTAI|AKID|AKLT|AIza|GOCSPX-|ya29\.|AGE-SECRET-KEY-|pypi-AgE|hv[sb]\.|SG\.)[A-Za-z0-9_.-]{12,}",
+        r"|(?:gh[pousr]|github_pat|hf|npm|gsk|glsa|whsec|shpat|dop_v1|dckr_pat|[sr]k_live|[sr]k_test)_[A-Za-z0-9_-]{20,}",
+        r"|(?:glpat|glrt|xox[abeprs]|xapp|xai|pplx|sk)-[A-Za-z0-9_-]{10,}",
+        r"|eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_.-]{2,})",
+    );
+    // A program, any of its other arguments, and the flag that takes its password.
+    let flags = [
+        ("mysql[a-z]*|mariadb|7z", "-p"),
+        ("sshpass|docker login|mongo[a-z]*|az login", "-p +"),
+        ("redis-cli", "-a +"),
+        ("sqlcmd|bcp|ipmitool|zip|unzip", "-P +"),
+        ("ldap[a-z]+", "-w +"),
+    ];
+    let flags =
+        flags.map(|(program, flag)| format!(r"\b(?:{program})(?:\.exe)? (?:[^\r\n|;]*? )?{flag}")).join("|");
+    let any = |_: &str, _: &Value| true;
+    let rules: [(&str, Secret); _] = [
+        (
+            r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?:(?:-?[^-])*-----END [A-Z ]*PRIVATE KEY[A-Z ]*-----|(?:(?:[ \t\r\n]|\\[rn])+[A-Za-z0-9+/=]{16,})*)",
+            Inside(|_| true),
+        ),
+        // A line of a key's body, met without its first line.
+        (r"(?mR)^[ \t]*([A-Za-z0-9+/]{60,76}={0,2})[ \t]*$", Inside(super::lines::is_like_base64)),
+        (prefixed, Inside(|key| key.len() >= 16 && (has_digit(key) || key.contains(char::is_uppercase)))),
+        // A password's hash.
+        (r"\$(?:2[aby]|argon2id?|apr1|[156y])\$[A-Za-z0-9./$=,+]{16,}", Inside(|_| true)),
+        (
+            r"(?:hooks\.slack\.com/services/|discord\.com/api/webhooks/|/bot/v2/hook/|telegram\.org/bot)([A-Za-z0-9/:_-]{16,})",
+            Inside(|_| true),
+        ),
+        (r#"://[^ \t\r\n/:"]*:([^ \t\r\n/"]+)@"#, Inside(|password| !is_stand_in(password))),
+        // With a slash in it, a password must not begin like a port.
+        (r#"://[A-Za-z0-9_.-]+:([A-Za-z][^ \t\r\n"@]*)@"#, Inside(|password| !is_stand_in(password))),
+        (r"://([A-Za-z0-9_-]{16,})@", Inside(looks_random)),
+        // Go's and Oracle's connection strings.
+        (
+            r"[A-Za-z0-9_]:([^ \t\r\n:]+)@(?:tcp|unix)\(|(?:jdbc:oracle:[a-z]+:|\b(?:sqlplus|expdp|impdp) (?:-[A-Za-z] )?)[A-Za-z0-9_]+/([^ \t\r\n@]+)",
+            Inside(|password| !is_stand_in(password)),
+        ),
+        (r"\b(?i-u:bearer|basic)(?: +|%20)([A-Za-z0-9._~+/|:-]{8,}=*)", Inside(looks_generated)),
+        (
+            &format!(
+                r#"(?i-u:authorization){ASSIGNED}\[?\\*["']?(?:[A-Za-z-]+ +)?([A-Za-z0-9._~+/|:-]{{8,}}=*)"#
+            ),
+            Inside(looks_generated),
+        ),
+        (
+            r#"(?i-u:cookie)\\*["']?: *\[?\\*["']?([^ \t\r\n"'=]+=[^ \t\r\n"';]+(?:; ?[^ \t\r\n"'=]+=[^ \t\r\n"';]+)*)"#,
+            Inside(|_| true),
+        ),
+        (
+            &format!(
+                r"<[A-Za-z0-9_:.-]*(?:{PASSWORD}|{TOKEN})(?: [^<>\r\n]*=[^<>\r\n]*)?>(?:<!\[CDATA\[([^\]\r\n]+)|([^<\r\n]+)</|([A-Za-z0-9][!-;=-~]*))"
+            ),
+            Inside(|value| !is_stand_in(value) && value.contains(char::is_alphanumeric)),
+        ),
+        (
+            r#"(?:\bcurl (?:[^\r\n|;]*? )?(?:-u|-U|--user)[ =]*["']?[^ \t\r\n:]+:["']?|-pass(?:in|out)? pass:|\bnet user [^ \t\r\n]+ )([^ \t\r\n"'/][^ \t\r\n"']*)|\becho ["']?([^|\r\n]+?)["']? *\| *(?:sudo -S|chpasswd|passwd|docker login)"#,
+            Inside(|value| !is_stand_in(value)),
+        ),
+        (&flags, After(any)),
+        (
+            &format!(
+                r#"(?:--[a-z-]*(?:pass(?:w(?:or)?d|phrase)?|token|secret|(?:api|access|secret)-?key)| -(?i-u:password|storepass|keypass))(?: +|", ?)|\b(?:requirepass|masterauth) +|\bENV [A-Z_]*(?:{PASSWORD}|{TOKEN}) +"#
+            ),
+            After(|_, value| !value.text.starts_with('-')),
+        ),
+        // SQL, PowerShell, setters, and pairs of a name and a value.
+        (
+            &format!(
+                r#"(?i-u:identified (?:with [a-z0-9_]+ )?by |password[ (]|SecureString (?:-String )?)|(?:set|with|define\(|[Ss]etenv\(|put\(|setProperty\()["']?[A-Za-z_.]*(?:{PASSWORD}|{TOKEN})(?:\(|["'], ?)|(?:{PASSWORD}|{TOKEN})\\*["'],? *\\*"?(?i-u:value)\\*"? ?[=:] ?"#
+            ),
+            After(|_, value| value.is_quoted),
+        ),
+        (&format!("(?:{PASSWORD})(?:[0-9]|_?(?i-u:confirm(?:ation)?))?{ASSIGNED}"), After(is_password)),
+        (&format!("(?:{TOKEN})(?i-u:_base)?{ASSIGNED}"), After(is_token)),
+        // `PASSWORD_PROD`, `tokenValue`
+        (
+            &format!("(?:{PASSWORD}|{TOKEN})(?:s|[A-Z0-9_-][A-Za-z0-9_]*){ASSIGNED}"),
+            After(|name, value| {
+                let name = name.trim_end_matches(|c: char| !c.is_alphanumeric()).to_lowercase();
+                let is_plausible = value.text.contains(char::is_alphabetic) && looks_chosen(value.text);
+                (is_plausible || looks_random(value.text))
+                    && !FACTS.iter().any(|fact| name.ends_with(fact))
+                    && !value.is_code_or_prose()
+            }),
+        ),
+        (
+            &format!(r"(?i-u:key(?:-data)?|auth|\bsig|\bsk){ASSIGNED}|(?:{TOKEN})(?: +| is |[是为] ?)"),
+            After(|_, value| {
+                let before = value.before.to_lowercase();
+                let name = before.trim_end_matches(|c: char| !c.is_alphanumeric()).trim_end_matches("key");
+                let kind = name.trim_end_matches(['_', '-', ' ', '.']);
+                looks_random(value.text)
+                    && !["public", "cache", "idempotency", "partition"]
+                        .iter()
+                        .any(|harmless| kind.ends_with(harmless))
+            }),
+        ),
+        // In a sentence, only its form tells a password from the next word.
+        (
+            r#"(?i-u:passw(?:or)?d(?: for [!-~]+)?(?: is| was|(?: set| reset| changed)? to)?:? +|\bpass"?[=:] ?)|(?:密[码碼]|口令)(?:[^ \t\r\n，。]{0,3}?[是为成])?[ ：:\[(（】]*"#,
+            After(|_, value| {
+                looks_chosen(value.text.split(|c: char| !c.is_ascii()).next().unwrap_or_default())
+            }),
+        ),
+    ];
+    // Word boundaries of ASCII keep the search on the regex engine's fast path.
+    rules.into_iter().map(|(pattern, secret)| (pattern.replace(r"\b", r"(?-u:\b)"), secret)).collect()
+}
+
+fn is_password(name: &str, value: &Value) -> bool {
+    let is_folder = name == "PWD=" && value.text.starts_with('/');
+    let is_other_word =
+        ["NOPASSWD: ", "NOPASSWD:", "/passwd: ", "/passwd:"].iter().any(|end| value.before.ends_with(end));
+    !is_folder && !is_other_word && !value.is_code_or_prose()
+}
+
+fn is_token(_: &str, value: &Value) -> bool {
+    let is_plausible = value.follows_bare_equals()
+        || value.is_quoted && value.text.len() >= 6
+        || looks_generated(value.text)
+        || looks_chosen(value.text);
+    is_plausible && !value.is_code_or_prose()
+}
+
+/// One pass tells which rules a text concerns, and only those are ever compiled.
+struct Rules {
+    concerned: RegexSet,
+    each: Vec<(OnceLock<Regex>, Secret)>,
+}
+
+/// The ranges of secrets, in no order.
+pub fn find(text: &str) -> Vec<Range<usize>> {
+    static RULES: LazyLock<Rules> = LazyLock::new(|| {
+        let (patterns, each): (Vec<_>, _) =
+            table().into_iter().map(|(pattern, secret)| (pattern, (OnceLock::new(), secret))).unzip();
+        Rules { concerned: RegexSet::new(patterns).expect("fixed patterns"), each }
+    });
+    let mut found = Vec::new();
+    for index in RULES.concerned.matches(text) {
+        let (pattern, secret) = &RULES.each[index];
+        let pattern =
+            pattern.get_or_init(|| Regex::new(&RULES.concerned.patterns()[index]).expect("a fixed pattern"));
+        let mut from = 0;
+        while let Some((range, is_secret)) = secret.next(pattern, text, from) {
+            let is_searched_again = !is_secret && range.start > from && range.len() <= SEARCHED_AGAIN_BYTES;
+            from = if is_searched_again { range.start } else { range.end };
+            found.extend(is_secret.then_some(range));
+        }
+    }
+    found
+}
+
+impl Secret {
+    /// The next candidate from `from` on, and whether it is a secret.
+    fn next(&self, pattern: &Regex, text: &str, from: usize) -> Option<(Range<usize>, bool)> {
+        Some(match self {
+            Inside(confirms) => {
+                let candidate = pattern.captures_at(text, from)?.iter().flatten().last()?;
+                (candidate.range(), confirms(candidate.as_str()))
+            }
+            After(confirms) => {
+                let name = pattern.find_at(text, from)?;
+                match Value::at(text, name.end()) {
+                    Some(value) if !is_stand_in(value.text) && confirms(name.as_str(), &value) => {
+                        (value.with_further_words(), true)
+                    }
+                    value => (value.map_or(name.end()..name.end(), |value| value.range), false),
+                }
+            }
+        })
+    }
+}
