@@ -1,9 +1,20 @@
 //! Checks what a model says against the lines that it was given.
 
+use std::collections::HashSet;
 use std::ops::Range;
 
 use super::material::Line;
 use super::words::{self, is_unspaced};
+
+/// What an answer may add to the material's words.
+const SMALL_WORDS: &str = "yes no not none never true false an the it its they he she we you there this that these is are was \
+    were be does do did can will to of in on at by for from with and or if when after before because about only every all \
+    use run set";
+const SMALL_CHARS: &str = "是的不否有没能可以会了在为因由于需要对和与或应该已经";
+const MONTHS: &str = "January February March April June July August September October November December";
+/// An answer up to this long is a name or a term, not a sentence in the model's own words.
+const SHORT_WORDS: usize = 2;
+const SHORT_CHARS: usize = 12;
 
 /// A run of lines, searchable without regard to case, spacing and the style of quotation marks.
 pub struct Source<'a> {
@@ -69,6 +80,62 @@ impl<'a> Source<'a> {
     }
 }
 
+/// The words of some material and of the caller's task, against which a name without digits is checked.
+pub struct Vocabulary {
+    stems: Vec<String>,
+    unspaced: HashSet<char>,
+}
+
+impl Vocabulary {
+    pub fn of(text: &str) -> Self {
+        Self { stems: words::stems(text), unspaced: text.chars().filter(|&c| is_unspaced(c)).collect() }
+    }
+
+    /// The first word with a capital inside a sentence of `claim` that the material lacks.
+    pub fn invented_name<'c>(&self, claim: &'c str) -> Option<&'c str> {
+        let later_words = claim.split(['.', ':', '!', '?', ';']).flat_map(|part| spaced_words(part).skip(1));
+        later_words.filter(|word| word.starts_with(char::is_uppercase)).find(|word| self.lacks(word))
+    }
+
+    /// As [`Self::invented_name`], but also sees the names that no capital gives away: the first word, a bare `nginx`
+    /// and a Chinese name. These show as the one part of an answer that is not the material's.
+    pub fn is_invented_answer(&self, answer: &str) -> bool {
+        let words: Vec<_> = spaced_words(answer).filter(|word| !is_small(word)).collect();
+        let lacking: Vec<_> = words.iter().copied().filter(|word| self.lacks(word)).collect();
+        let is_first = |word: &str| word.starts_with(char::is_uppercase) && answer.starts_with(word);
+        let is_foreign = |c: char| is_unspaced(c) && !self.unspaced.contains(&c) && !SMALL_CHARS.contains(c);
+        let has_foreign_run = || answer.split(|c| !is_foreign(c)).any(|run| run.chars().count() >= 2);
+        self.invented_name(answer).is_some()
+            || matches!(lacking[..], [word] if is_first(word))
+            || (1..=SHORT_WORDS).contains(&lacking.len())
+                && lacking == words
+                && !answer.contains(char::is_numeric)
+            || answer.chars().count() <= SHORT_CHARS && has_foreign_run()
+    }
+
+    fn lacks(&self, word: &str) -> bool {
+        let has = |word: &str| words::stems(word).iter().all(|stem| self.stems.binary_search(stem).is_ok());
+        // Logs write "Mar" and "Mon".
+        let is_date = word.ends_with("day") || MONTHS.split(' ').any(|month| month == word);
+        !(is_small(word) || has(word) || has(word.trim_end_matches('s')) || has(&format!("{word}s")))
+            && !(is_date && has(words::first_chars(word, 3)))
+    }
+}
+
+fn spaced_words(text: &str) -> impl Iterator<Item = &str> {
+    let words = text.split(|c: char| !c.is_alphanumeric() || is_unspaced(c));
+    words.filter(|word| !word.is_empty() && !word.contains(char::is_numeric))
+}
+
+fn is_small(word: &str) -> bool {
+    word.len() == 1 || SMALL_WORDS.split(' ').any(|small| small.eq_ignore_ascii_case(word))
+}
+
+/// Whether one text is in Chinese or Japanese and the other is not, so that words can't tie them together.
+pub fn is_translation(one: &str, other: &str) -> bool {
+    one.contains(is_unspaced) != other.contains(is_unspaced)
+}
+
 fn fold(text: &str) -> String {
     let spaced = text.split_whitespace().collect::<Vec<_>>().join(" ");
     spaced.to_lowercase().replace(['‘', '’', '“', '”', '"', '`'], "'")
@@ -108,5 +175,28 @@ mod tests {
         assert_eq!(source.invented("a 26-time failure for 8600 users on batch-01", ""), None);
         assert_eq!(source.invented("54 failures on batch-01", "the 540 jobs"), Some("54"));
         assert_eq!(source.invented("54 failures", "were there 54?"), None);
+    }
+
+    #[test]
+    fn a_plain_name_must_be_in_the_material() {
+        let known = Vocabulary::of("Mira moves the seat maps to nginx on Mon. 数据库的负责人是张伟。");
+        for answer in [
+            "Mira",
+            "It is Mira's job",
+            "Yes",
+            "On Monday",
+            "nginx",
+            "the seat map",
+            "张伟",
+            "是的",
+            "30 seconds",
+        ] {
+            assert!(!known.is_invented_answer(answer), "{answer}");
+        }
+        for answer in
+            ["Zed", "It is Zed", "Zed moves the maps", "Mira Chen", "apache", "王芳", "负责人是王芳"]
+        {
+            assert!(known.is_invented_answer(answer), "{answer}");
+        }
     }
 }

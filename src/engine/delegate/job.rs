@@ -21,6 +21,8 @@ const MAX_NAME_CHARS: usize = 200;
 const MAX_ROWS: usize = 1_000;
 /// For a model that was not measured: what a weak one still manages.
 const CAUTIOUS_BITE: Bite = Bite { lines: 20, shape: Shape::Echoed };
+/// A summary of fewer lines would only copy them. Calibration rates the kind on texts of about this length.
+const FEWEST_SUMMARY_LINES: usize = 10;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, ValueEnum)]
 #[serde(rename_all = "lowercase")]
@@ -147,12 +149,15 @@ impl Limits {
             Mode::Balanced => (60_000, 120, 12),
             Mode::Fast => (15_000, usize::MAX, 8),
         };
-        let measured =
-            profile.and_then(Profile::bite).map_or(CAUTIOUS_BITE, |(lines, shape)| Bite { lines, shape });
+        let measured = profile.and_then(Profile::bite).map(|(lines, shape)| Bite { lines, shape });
+        let bite = measured.unwrap_or(CAUTIOUS_BITE);
         let lines = match kind {
-            Some(Kind::Classify | Kind::Extract) => lines.min(measured.lines),
-            // These judge the text as a whole, not line by line, and are limited by tokens.
-            _ => usize::MAX,
+            Some(Kind::Classify | Kind::Extract) => lines.min(bite.lines),
+            Some(Kind::Summary) => {
+                measured.map_or(lines, |bite| lines.min(bite.lines.max(FEWEST_SUMMARY_LINES)))
+            }
+            // qa and code make no chunks, and the answers to a prompt can't be joined, so its parts fill the window.
+            Some(Kind::Qa | Kind::Code) | None => usize::MAX,
         };
         let asked_lines = job.collect.chunk_lines.filter(|&lines| lines > 0).unwrap_or(usize::MAX);
         let is_limited = mode == Mode::Fast || matches!(kind, None | Some(Kind::Extract | Kind::Summary));
@@ -161,7 +166,7 @@ impl Limits {
                 .collect
                 .max_chars
                 .or(Some(chars).filter(|_| is_limited && kind != Some(Kind::Code))),
-            bite: Bite { lines: lines.min(asked_lines), ..measured },
+            bite: Bite { lines: lines.min(asked_lines), ..bite },
             max_rows: job.max_rows.unwrap_or(rows).clamp(1, MAX_ROWS),
         }
     }

@@ -7,7 +7,7 @@ use regex::Regex;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::grounding::Source;
+use super::grounding::{Source, Vocabulary, is_translation};
 use super::material::{self, Line, Material};
 use super::prompt::{Prompt, object, text_up_to};
 use super::{Error, Worker, words};
@@ -121,7 +121,7 @@ impl Reader<'_> {
             return Ok(verdict);
         }
         let again = prompt
-            .corrected("Copy the quote exactly from the text. If the text does not say, \"found\" is false.");
+            .corrected("Copy the quote exactly from the text, and answer in its words. If it does not say, \"found\" is false.");
         Ok(self.check(question, self.worker.ask(&again).await?.json()).unwrap_or(Verdict::Unverified))
     }
 
@@ -142,6 +142,10 @@ impl Reader<'_> {
         };
         let cited = &self.lines[spans.into_iter().find(bears_out).filter(|_| !answer.trim().is_empty())?];
         let text = cited.iter().map(|line| line.text.as_str()).collect::<Vec<_>>().join("\n");
+        let known = || Vocabulary::of(&format!("{}\n{question}", self.text));
+        if !is_translation(&answer, &text) && known().is_invented_answer(answer.trim()) {
+            return None;
+        }
         let quote = Line { text: excerpt(&text, &quote).into(), ..cited[0].clone() };
         Some(Verdict::Answered { answer: answer.trim().into(), quote })
     }

@@ -5,11 +5,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::chunked::{self, Checked, ChunkTask, Gathered};
-use super::grounding::Source;
-use super::material::{Line, Material, chunks};
+use super::grounding::{Source, Vocabulary, is_translation};
+use super::material::{self, Line, Material, chunks};
 use super::prompt::{Prompt, Reply, list_of, object, text_up_to};
-use super::words::{self, is_unspaced};
-use super::{Error, Worker};
+use super::{Error, Worker, words};
 
 const POINT_CHARS: usize = 240;
 const POINTS_A_CHUNK: usize = 8;
@@ -96,18 +95,18 @@ impl ChunkTask for Summarizer<'_> {
             line: usize,
         }
         let source = Source::new(lines);
+        let known = Vocabulary::of(&format!("{}{}", material::join(lines), self.task));
         let (mut items, mut rejected) = (Vec::new(), Vec::new());
         for Claim { point, line } in reply.json::<Listed>()?.points {
             let text = words::clip(&point, POINT_CHARS);
             let closest = source.closest(&text);
             // Words can't tie a translated point to its line, so there the model's own number has to do.
-            let is_translated = |&index: &usize| {
-                lines
-                    .get(index)
-                    .is_some_and(|line| line.text.contains(is_unspaced) != text.contains(is_unspaced))
-            };
+            let is_translated =
+                |&index: &usize| lines.get(index).is_some_and(|line| is_translation(&line.text, &text));
             let index = closest.filter(|&(_, share)| share >= SUPPORT).map(|(index, _)| index);
-            match (source.invented(&text, self.task), index.or(line.checked_sub(1).filter(is_translated))) {
+            let invented =
+                source.invented(&text, self.task).or_else(|| index.and(known.invented_name(&text)));
+            match (invented, index.or(line.checked_sub(1).filter(is_translated))) {
                 (None, Some(index)) => items.push((index, Point { text, source: lines[index].clone() })),
                 (invented, _) => rejected.push(invented.unwrap_or(&text).to_owned()),
             }

@@ -38,6 +38,17 @@ fn every_question_gets_a_checked_quote_or_a_plain_no() {
 }
 
 #[test]
+fn a_name_that_the_material_lacks_is_no_answer_despite_a_true_quote() {
+    let quote = "Mira moves the seat maps by 2 March.";
+    let (_sim, bench) = scripted(["Zed", "Mira", "Zed"].map(|name| claim(quote, name)));
+    let result = bench.json(job("qa", "Who moves the maps? Who else does?", &[]));
+    assert_eq!(
+        (&result["answers"][0]["answer"], &result["answers"][1]["status"]),
+        (&json!("Mira"), &json!("unverified"))
+    );
+}
+
+#[test]
 fn questions_on_too_much_material_are_refused_or_answered_from_passages() {
     let (sim, bench) = scripted([claim("The retry limit drops from 8 to 3.", "3")]);
     let filler = "Nothing of note happened on this quiet day.\n".repeat(2_000);

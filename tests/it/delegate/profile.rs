@@ -90,6 +90,17 @@ fn a_profile_with_no_chunk_size_counts_as_none() {
 }
 
 #[test]
+fn a_summary_keeps_to_the_measured_chunk_size_down_to_ten_lines() {
+    for (measured, sizes) in [(20, &[20; 3][..]), (1, &[10; 6])] {
+        let sim = Sim::ollama().always(Answer::json(json!({"points": []}))).start();
+        let bench = calibrated(&sim, capacity(measured, "numbered", 1), "a1");
+        bench.run(["delegate", "Summarise", "--kind", "summary", "--path", "app.log"]).ok();
+        let sent: Vec<_> = sim.chats().iter().map(|chat| chat.last().matches(" while ").count()).collect();
+        assert_eq!(sent, sizes);
+    }
+}
+
+#[test]
 fn extract_keeps_to_the_measured_chunk_size() {
     let sim = Sim::ollama().always(Answer::json(json!({"records": []}))).start();
     let bench = calibrated(&sim, capacity(5, "numbered", 1), "a1");
