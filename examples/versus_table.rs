@@ -22,6 +22,7 @@ const RARE: [usize; 3] = [3, 2, 1];
 /// The plugin's default mode.
 const TABLE_CHUNK_LINES: usize = 120;
 const TABLE_ROWS: usize = 12;
+const MOST_TOKENS: u64 = 3_600;
 
 struct Entry {
     cause: &'static str,
@@ -107,29 +108,58 @@ fn cause_of(row: &TableRow, log: &[Entry]) -> Option<&'static str> {
     named.or(log.iter().max_by_key(likeness).filter(|entry| likeness(entry) >= 50)).map(|entry| entry.cause)
 }
 
+struct Score {
+    found: usize,
+    sum: u64,
+    count_error: u64,
+    /// Lines in the largest row of their cause, at most as many as the cause has.
+    gathered: u64,
+}
+
+fn score(rows: &[TableRow], log: &[Entry], truth: &IndexMap<&str, u64>) -> Score {
+    let mut score =
+        Score { found: 0, sum: rows.iter().map(|row| row.count).sum(), count_error: 0, gathered: 0 };
+    for (&cause, &count) in truth {
+        let counts: Vec<_> =
+            rows.iter().filter(|row| cause_of(row, log) == Some(cause)).map(|row| row.count).collect();
+        score.found += usize::from(!counts.is_empty());
+        score.count_error += counts.iter().sum::<u64>().abs_diff(count);
+        score.gathered += counts.into_iter().max().unwrap_or(0).min(count);
+    }
+    score
+}
+
 fn print_report(log: &[Entry], sides: &[(&str, Vec<TableRow>, Usage)]) {
     let mut truth = IndexMap::<_, u64>::new();
     log.iter().for_each(|entry| *truth.entry(entry.cause).or_default() += 1);
     let counts: Vec<_> = truth.iter().map(|(cause, count)| format!("{cause} {count}")).collect();
     println!("The log has {} lines: {}.\n", log.len(), counts.join(", "));
     println!(
-        "| | causes found | sum of the rows | count error by cause | prompt tokens | output tokens | seconds |"
+        "| | causes found | rows | sum of the rows | count error by cause | in their cause's largest row | prompt tokens \
+         | output tokens | seconds |\n|---|---|---|---|---|---|---|---|---|"
     );
-    println!("|---|---|---|---|---|---|---|");
-    for (name, rows, Usage { prompt_tokens, output_tokens, seconds, .. }) in sides {
-        let counted = |cause| {
-            rows.iter().filter(|row| cause_of(row, log) == Some(cause)).map(|row| row.count).sum::<u64>()
-        };
-        let found = truth.keys().filter(|&&cause| counted(cause) > 0).count();
-        let error: u64 = truth.iter().map(|(&cause, &count)| counted(cause).abs_diff(count)).sum();
-        let sum: u64 = rows.iter().map(|row| row.count).sum();
+    let scores: Vec<_> = sides.iter().map(|(_, rows, _)| score(rows, log, &truth)).collect();
+    for ((name, rows, usage), Score { found, sum, count_error, gathered }) in sides.iter().zip(&scores) {
+        let (causes, rows, Usage { prompt_tokens, output_tokens, seconds, .. }) =
+            (truth.len(), rows.len(), usage);
         println!(
-            "| {name} | {found} of {} | {sum} | {error} | {prompt_tokens} | {output_tokens} | {seconds:.0} |",
-            truth.len()
+            "| {name} | {found} of {causes} | {rows} | {sum} | {count_error} | {gathered} | {prompt_tokens} \
+             | {output_tokens} | {seconds:.0} |"
         );
     }
+    let verdict = |is_met: bool| if is_met { "met" } else { "missed" };
+    println!(
+        "\nThe targets for dsh-bench: an exact sum, {}; no fewer causes than `table`, {}; under {MOST_TOKENS} tokens, {}.",
+        verdict(scores[0].sum == log.len() as u64),
+        verdict(scores[0].found >= scores[1].found),
+        verdict(sides[0].2.prompt_tokens + sides[0].2.output_tokens < MOST_TOKENS),
+    );
     for (name, rows, _) in sides {
-        println!("\n## The rows of {name}\n\n| label | count | scored as |\n|---|---|---|");
+        println!("\n## The rows of {name}\n");
+        match rows.len() {
+            0 => println!("None: it gave no row in the form that it was asked for."),
+            _ => println!("| label | count | scored as |\n|---|---|---|"),
+        }
         for row in rows {
             let label = delegate::clip(&row.cause, 80).replace(['`', '|'], " ");
             println!("| `{label}` | {} | {} |", row.count, cause_of(row, log).unwrap_or("none"));

@@ -32,14 +32,15 @@ tee reports/delegation-vs-table.md <<REPORT
 
 Made by \`scripts/versus-table.sh\` with \`$model\` on $(getconf _NPROCESSORS_ONLN) cores, in one run of each side.
 
-Both sides get the same task and no labels. dsh-bench runs uncalibrated, at 20 lines a request with echoed answers.
+Both sides get the same task and no labels. dsh-bench runs uncalibrated, so the model names each pattern itself.
 \`table\` is dsh-bench's rendering of TokenSavior's strategy, at the plugin's default of 120 lines a chunk. The lines
 come from \`corpora/logs/web.tsv\`, which is model-written and model-labelled, with repeats and time stamps added.
 
 A row is scored as the cause that its label names, or else as the cause of its example line, so a cause can count as
 found under a poor label. The sum of the rows shows counting errors alone. The count error by cause adds up each
-cause's distance from its true count, so it also holds the model's wrong labels. The targets for dsh-bench are an
-exact sum, no fewer causes than \`table\`, and under 3,600 tokens.
+cause's distance from its true count, so it also holds the lines under a wrong label; giving no answer scores 115.
+It does not mind a cause that is split over several rows. The number of rows and the lines in their cause's largest
+row show that. Causes that dsh-bench names in its last row, past the limit on rows, count as rows here.
 
 $results
 REPORT

@@ -39,7 +39,7 @@ pub struct Args {
     /// Read only the lines that match this regular expression; for code, the first search
     #[arg(long, value_name = "RE")]
     pattern: Option<String>,
-    /// For classify: the causes to choose from [default: the model proposes them]
+    /// For classify: the causes to choose from [default: the model names them]
     #[arg(long, value_name = "A,B")]
     labels: Vec<String>,
     /// For extract: the fields of a record [default: the model takes them from the task]

@@ -1,12 +1,14 @@
 //! Classification: the model labels each pattern once, and code sums the counts.
 
+use std::collections::HashSet;
+
 use indexmap::IndexMap;
 
 use super::label::{self, Choice, label_shortened};
 use super::material::chunks;
 use super::rows::{self, Group, Row};
 use super::shorten::shorten;
-use super::{Error, Worker};
+use super::{Error, Worker, naming};
 use crate::engine::guard::secrets;
 use crate::engine::input::Place;
 use crate::engine::patterns::{Miner, Pattern, unescape};
@@ -14,12 +16,25 @@ use crate::store::calibration::Shape;
 
 /// Labels are proposed this often at most: for all lines, and then for those that fit none.
 const ROUNDS: usize = 3;
+/// Whether a model tells lines apart by name is judged on this many at least.
+const FEWEST_FIRST_LINES: usize = 8;
+/// For the estimate of time. An echo doubles it.
+const ANSWER_TOKENS_A_LINE: usize = 8;
+/// Marks a line's name in the journal.
+const NAME: &str = "name";
+
+/// The labels, and the choice for each line; `None` where time ran out before it.
+type Labelled = (Vec<String>, Vec<Option<Choice>>);
+/// `None` until the model has answered, and then the name, if it gave one.
+type Named = Option<Option<String>>;
 
 /// How many lines go into one request, and how the model answers.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Bite {
     pub lines: usize,
     pub shape: Shape,
+    /// Whether calibration showed that the model picks the right label from a list.
+    pub picks_well: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -30,7 +45,7 @@ pub struct Classification {
     pub row_of: Vec<Option<usize>>,
 }
 
-/// Classifies lines held in memory, the way that a job classifies files. With no `labels`, the model proposes them.
+/// Classifies lines held in memory, the way that a job classifies files. With no `labels`, the model finds them.
 pub async fn classify_lines(
     worker: &Worker,
     task: &str,
@@ -92,7 +107,11 @@ impl Classifier<'_> {
         let lines: Vec<_> = shown.iter().map(|(text, &count)| Shown { text, count }).collect();
 
         let (labels, choices) = match labels {
-            [] => self.label_freely(&lines).await?,
+            [] if self.bite.picks_well => self.label_by_proposals(&lines).await?,
+            [] => match self.label_by_names(&lines).await? {
+                Some(labelled) => labelled,
+                None => self.label_by_proposals(&lines).await?,
+            },
             given => (given.to_vec(), self.label_all(&lines, given).await?),
         };
         let group = |(pattern, shown_as): (&Pattern, Option<usize>)| match shown_as
@@ -107,7 +126,77 @@ impl Classifier<'_> {
         Ok(rows::tally(patterns, &groups, &labels, files))
     }
 
-    async fn label_freely(&self, lines: &[Shown<'_>]) -> Result<(Vec<String>, Vec<Option<Choice>>), Error> {
+    /// `None` if the model gives its first lines all one name, or none. A list of labels may still tell them apart.
+    async fn label_by_names(&self, lines: &[Shown<'_>]) -> Result<Option<Labelled>, Error> {
+        let mut names: Vec<Named> =
+            lines.iter().map(|line| self.worker.recall(&(NAME, line.text)).map(Some)).collect();
+        // The largest patterns go first and alone, so that the others can reuse their names.
+        let (first, size) =
+            (lines.len().min(self.bite.lines.max(FEWEST_FIRST_LINES)), self.bite.lines.max(1));
+        self.name_open("naming causes", &lines[..first], &mut names[..first], size).await?;
+        let distinct: HashSet<_> = given(&names[..first]).collect();
+        if distinct.len() < first.min(2) && !self.worker.ran_out() {
+            return Ok(None);
+        }
+        self.name_open("classifying", lines, &mut names, size).await?;
+        let failed = names.iter().filter(|&name| *name == Some(None)).count();
+        names.iter_mut().for_each(|name| drop(name.take_if(|name| name.is_none())));
+        self.name_open("classifying again", lines, &mut names, size.min(failed).div_ceil(2)).await?;
+
+        let (labels, merged) = naming::merge(given(&names));
+        let mut merged = merged.into_iter();
+        let choice = |name: &Named| name.as_ref()?.as_ref().map_or(Some(Choice::Failed), |_| merged.next());
+        Ok(Some((labels, names.iter().map(choice).collect())))
+    }
+
+    /// Asks about the lines that have had no answer, in chunks of `size`.
+    async fn name_open(
+        &self,
+        stage: &'static str,
+        lines: &[Shown<'_>],
+        names: &mut [Named],
+        size: usize,
+    ) -> Result<(), Error> {
+        let worker = self.worker;
+        let open: Vec<_> = (0..lines.len()).filter(|&index| names[index].is_none()).collect();
+        let tokens = |&index: &usize| worker.tokens(lines[index].text);
+        let room = worker.room(naming::FIXED_TOKENS + worker.tokens(self.task));
+        let batches = chunks(&open, size, room, |index| 2 * tokens(index) + naming::NAME_TOKENS);
+        let suggested = naming::established(given(names));
+        let name_batch =
+            |batch: &[usize]| self.name_batch(batch.iter().map(|&index| lines[index]).collect(), &suggested);
+        let asked: Vec<_> = batches.iter().map(|batch| name_batch(batch)).collect();
+        worker.expect(open.iter().map(tokens).sum(), open.len() * 2 * ANSWER_TOKENS_A_LINE);
+        for (batch, answer) in batches.iter().zip(worker.run_all(stage, asked).await?) {
+            for (&index, name) in batch.iter().zip(answer.into_iter().flatten()) {
+                names[index] = Some(name);
+            }
+        }
+        Ok(())
+    }
+
+    async fn name_batch(
+        &self,
+        lines: Vec<Shown<'_>>,
+        suggested: &[String],
+    ) -> Result<Vec<Option<String>>, Error> {
+        let texts: Vec<_> = lines.iter().map(|line| line.text).collect();
+        let names = match naming::name_lines(self.worker, self.task, &texts, suggested).await {
+            Err(Error::Overflow { .. }) if lines.len() > 1 => vec![None; lines.len()],
+            names => names?,
+        };
+        for (line, name) in lines.iter().zip(&names).filter_map(|(line, name)| Some((line, name.as_ref()?))) {
+            self.worker.remember(&(NAME, line.text), name);
+            self.count_so_far(name, line);
+        }
+        Ok(names)
+    }
+
+    fn count_so_far(&self, label: &str, line: &Shown) {
+        self.worker.report(|progress| *progress.counts.entry(label.into()).or_default() += line.count);
+    }
+
+    async fn label_by_proposals(&self, lines: &[Shown<'_>]) -> Result<Labelled, Error> {
         let (mut labels, mut choices) = (Vec::new(), vec![None; lines.len()]);
         let mut open: Vec<_> = (0..lines.len()).collect();
         for round in 0..ROUNDS {
@@ -170,7 +259,7 @@ impl Classifier<'_> {
             let asked: Vec<_> = batches.iter().map(|batch| self.label_batch(texts(batch), labels)).collect();
             worker.expect(
                 open.iter().map(|&index| worker.tokens(lines[index].text) + 3).sum(),
-                open.len() * 8 * copies,
+                open.len() * ANSWER_TOKENS_A_LINE * copies,
             );
             for (batch, answer) in batches.iter().zip(worker.run_all(stage, asked).await?) {
                 for (position, &index) in batch.iter().enumerate() {
@@ -192,13 +281,15 @@ impl Classifier<'_> {
         for (line, choice) in lines.iter().zip(&choices).filter(|&(_, &choice)| choice != Choice::Failed) {
             self.worker.remember(&(labels, line.text), choice);
             if let Some(label) = choice.label() {
-                self.worker.report(|progress| {
-                    *progress.counts.entry(labels[label].clone()).or_default() += line.count
-                });
+                self.count_so_far(&labels[label], line);
             }
         }
         Ok(choices)
     }
+}
+
+fn given(names: &[Named]) -> impl Iterator<Item = &str> {
+    names.iter().flatten().flatten().map(String::as_str)
 }
 
 /// The text that stands for a pattern.

@@ -20,7 +20,7 @@ const MAX_NAMES: usize = 100;
 const MAX_NAME_CHARS: usize = 200;
 const MAX_ROWS: usize = 1_000;
 /// For a model that was not measured: what a weak one still manages.
-const CAUTIOUS_BITE: Bite = Bite { lines: 20, shape: Shape::Echoed };
+const CAUTIOUS_BITE: Bite = Bite { lines: 20, shape: Shape::Echoed, picks_well: false };
 /// A summary of fewer lines would only copy them. Calibration rates the kind on texts of about this length.
 const FEWEST_SUMMARY_LINES: usize = 10;
 
@@ -149,7 +149,11 @@ impl Limits {
             Mode::Balanced => (60_000, 120, 12),
             Mode::Fast => (15_000, usize::MAX, 8),
         };
-        let measured = profile.and_then(Profile::bite).map(|(lines, shape)| Bite { lines, shape });
+        let picks_well = profile
+            .and_then(|profile| profile.evidence.bite.as_ref())
+            .is_some_and(|bite| bite.reached_target);
+        let measured =
+            profile.and_then(Profile::bite).map(|(lines, shape)| Bite { lines, shape, picks_well });
         let bite = measured.unwrap_or(CAUTIOUS_BITE);
         let lines = match kind {
             Some(Kind::Classify | Kind::Extract) => lines.min(bite.lines),

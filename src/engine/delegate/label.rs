@@ -15,7 +15,7 @@ use crate::store::calibration::Shape;
 pub const OTHER: &str = "other";
 /// The way out for a line that fits no label. Offered as a bare word, it is what a small model picks for most lines.
 const WAY_OUT: &str = "(other)";
-const MAX_LABEL_CHARS: usize = 60;
+pub(super) const MAX_LABEL_CHARS: usize = 60;
 /// The most labels that one request proposes, and the most lines that it is shown.
 const MAX_PROPOSED: usize = 12;
 const SAMPLE_LINES: usize = 40;
@@ -84,21 +84,20 @@ fn label_prompt(worker: &Worker, task: &str, lines: &[&str], labels: &[&str], sh
     if !labels.iter().any(|label| label.eq_ignore_ascii_case(OTHER)) {
         choices.push(WAY_OUT);
     }
-    let numbered = || (1..).zip(lines);
     let (form, keys): (_, Vec<_>) = match (lines, shape) {
         ([_], _) => (r#"the line. Answer {"label":"…"}"#, vec!["label".into()]),
         (_, Shape::Numbered) => (
             r#"each line. Answer on one line: {"1":"label","2":"label"}"#,
-            numbered().map(|(number, _)| number.to_string()).collect(),
+            (1..=lines.len()).map(|number| number.to_string()).collect(),
         ),
         (_, Shape::Echoed) => (
             r#"each line. Answer on one line: {"1 its words":"label","2 its words":"label"}"#,
-            numbered().map(|(number, line)| format!("{number} {}", echo(line)).trim_end().into()).collect(),
+            echoed_keys(lines),
         ),
     };
     let user = match lines {
         [line] => (*line).to_owned(),
-        _ => numbered().map(|(number, line)| format!("{number}. {line}")).collect::<Vec<_>>().join("\n"),
+        _ => numbered(lines),
     };
     let longest = choices.iter().map(|label| worker.tokens(label)).max().unwrap_or(0);
     Prompt {
@@ -116,22 +115,42 @@ fn label_prompt(worker: &Worker, task: &str, lines: &[&str], labels: &[&str], sh
     }
 }
 
-/// Reads pair by pair, so that an answer that was cut off still yields its first lines.
-fn read_choices(answer: &str, lines: usize, labels: &[&str]) -> Vec<Choice> {
+pub(super) fn numbered(lines: &[&str]) -> String {
+    (1..).zip(lines).map(|(number, line)| format!("{number}. {line}")).collect::<Vec<_>>().join("\n")
+}
+
+pub(super) fn echoed_keys(lines: &[&str]) -> Vec<String> {
+    (1..).zip(lines).map(|(number, line)| format!("{number} {}", echo(line)).trim_end().into()).collect()
+}
+
+/// What the answer says of each line. It is read pair by pair, so that one that was cut off yields its first lines.
+pub(super) fn read_values(answer: &str, lines: usize) -> Vec<Option<String>> {
     static PAIR: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r#""([0-9]+|label)(?:[^"\\]|\\.)*"\s*:\s*("(?:[^"\\]|\\.)*")"#).expect("a fixed pattern")
     });
-    let mut choices = vec![Choice::Failed; lines];
-    for (_, [key, value]) in PAIR.captures_iter(answer).map(|pair| pair.extract()) {
+    let mut values = vec![None; lines];
+    for (_, [key, text]) in PAIR.captures_iter(answer).map(|pair| pair.extract()) {
         let number = if key == "label" && lines == 1 { 1 } else { key.parse().unwrap_or(0usize) };
-        let Some(choice) = number.checked_sub(1).and_then(|index| choices.get_mut(index)) else { continue };
-        let named = serde_json::from_str::<String>(value).unwrap_or_default().trim().to_lowercase();
+        if let Some(value) = number.checked_sub(1).and_then(|index| values.get_mut(index)) {
+            *value = serde_json::from_str(text).ok();
+        }
+    }
+    values
+}
+
+fn read_choices(answer: &str, lines: usize, labels: &[&str]) -> Vec<Choice> {
+    let choice = |value: Option<String>| {
+        let named = value.unwrap_or_default().trim().to_lowercase();
         let fallback =
             if [OTHER, WAY_OUT].contains(&named.as_str()) { Choice::Other } else { Choice::Failed };
-        *choice =
-            labels.iter().position(|label| label.to_lowercase() == named).map_or(fallback, Choice::Label);
-    }
-    choices
+        labels.iter().position(|label| label.to_lowercase() == named).map_or(fallback, Choice::Label)
+    };
+    read_values(answer, lines).into_iter().map(choice).collect()
+}
+
+/// A label of the model's making, on one line and with nothing that a grammar would have to escape.
+pub(super) fn tidy(label: &str) -> String {
+    words::clip(&label.replace(['"', '\\'], ""), MAX_LABEL_CHARS)
 }
 
 /// Asks for the causes among `lines`, largest pattern first, that `known` lacks.
@@ -171,9 +190,7 @@ pub(super) async fn propose(
         .chain([OTHER, "其他", "unclassified", ""])
         .map(words::stems)
         .collect();
-    let labels = proposed
-        .filter_map(Value::as_str)
-        .map(|label| words::clip(&label.replace(['"', '\\'], ""), MAX_LABEL_CHARS));
+    let labels = proposed.filter_map(Value::as_str).map(tidy);
     Ok(labels.filter(|label| seen.insert(words::stems(label))).take(MAX_PROPOSED).collect())
 }
 

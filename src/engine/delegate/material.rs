@@ -63,11 +63,6 @@ impl Material {
         &self.lines
     }
 
-    /// Removes the lines so far. A private key that began among them is still masked to its end.
-    pub(super) fn take_lines(&mut self) -> Vec<Line> {
-        std::mem::take(&mut self.lines)
-    }
-
     /// Keeps the first `chars` characters, to the end of a piece. Returns whether anything went.
     pub(super) fn truncate(&mut self, chars: usize) -> bool {
         let mut used = 0;
@@ -149,7 +144,7 @@ pub(super) fn paragraph_chunks(
 }
 
 /// Cuts after a space or a comma where there is one in the second half of a piece.
-fn pieces(text: &str) -> impl Iterator<Item = &str> {
+pub(super) fn pieces(text: &str) -> impl Iterator<Item = &str> {
     let mut rest = text.trim_end();
     std::iter::from_fn(move || {
         let mut end = rest.floor_char_boundary(PIECE_BYTES);

@@ -19,6 +19,7 @@ mod job;
 mod journal;
 mod label;
 mod material;
+mod naming;
 mod outcome;
 mod passages;
 mod perform;

@@ -1,9 +1,13 @@
 //! Picks the passages that bear on some questions (Okapi BM25), in one pass and bounded memory.
 
-use indexmap::{IndexMap, IndexSet};
+use std::sync::Arc;
 
-use super::material::{Line, Material};
+use indexmap::{IndexMap, IndexSet};
+use rustc_hash::FxBuildHasher;
+
+use super::material::{self, Line, Material};
 use super::words;
+use crate::engine::guard::secrets;
 
 const PASSAGE_BYTES: usize = 600;
 /// Candidates kept for each question. The rest go whenever eight times as many have gathered.
@@ -21,10 +25,12 @@ struct Passage {
 
 pub struct Picker {
     /// Each term of the questions, with the number of passages that have it.
-    terms: IndexMap<String, u64>,
+    terms: IndexMap<String, u64, FxBuildHasher>,
     /// Each question, as indexes into `terms`.
     questions: Vec<Vec<usize>>,
-    open: Material,
+    /// Not masked yet, since few of them will be chosen.
+    open: Vec<Line>,
+    file: Arc<str>,
     open_bytes: usize,
     candidates: Vec<Passage>,
     passages: u64,
@@ -33,14 +39,15 @@ pub struct Picker {
 
 impl Picker {
     pub fn new(questions: &[String]) -> Self {
-        let mut terms = IndexMap::new();
+        let mut terms = IndexMap::default();
         let mut index = |stem| terms.insert_full(stem, 0).0;
         let questions =
             questions.iter().map(|text| words::stems(text).into_iter().map(&mut index).collect()).collect();
         Self {
             terms,
             questions,
-            open: Material::default(),
+            open: Vec::new(),
+            file: "".into(),
             open_bytes: 0,
             candidates: Vec::new(),
             passages: 0,
@@ -49,7 +56,20 @@ impl Picker {
     }
 
     pub fn push(&mut self, file: &str, line: u64, text: &str) {
-        self.open.push(file, line, text);
+        if *self.file != *file {
+            self.file = file.into();
+        }
+        if text.len() > PASSAGE_BYTES {
+            // It is masked first, as a cut may part a secret from its name.
+            let masked = secrets::mask(text);
+            self.open.extend(material::pieces(&masked).map(|piece| Line {
+                file: self.file.clone(),
+                line,
+                text: piece.into(),
+            }));
+        } else {
+            self.open.push(Line { file: self.file.clone(), line, text: text.trim_end().into() });
+        }
         self.open_bytes += text.len();
         if self.open_bytes >= PASSAGE_BYTES {
             self.close();
@@ -66,16 +86,19 @@ impl Picker {
             left.is_some()
         });
         self.keep(&chosen);
-        self.candidates.into_iter().flat_map(|passage| passage.lines).collect()
+        let lines = self.candidates.into_iter().flat_map(|passage| passage.lines);
+        lines.map(|line| Line { text: secrets::mask(&line.text).into(), ..line }).collect()
     }
 
     fn close(&mut self) {
         self.open_bytes = 0;
-        let lines = self.open.take_lines();
+        let mut open = std::mem::take(&mut self.open).into_iter();
         // Only the pieces of a huge line weigh enough to be parted.
-        for lines in super::material::chunks(&lines, usize::MAX, 3 * PASSAGE_BYTES, |line| line.text.len()) {
+        let parts = material::chunks(open.as_slice(), usize::MAX, 3 * PASSAGE_BYTES, |line| line.text.len());
+        for size in parts.into_iter().map(<[_]>::len).collect::<Vec<_>>() {
+            let lines: Vec<_> = open.by_ref().take(size).collect();
             let (mut length, mut counts) = (0, vec![0; self.terms.len()]);
-            for line in lines {
+            for line in &lines {
                 words::each_stem(&line.text.to_lowercase(), |stem| {
                     length += 1;
                     if let Some(term) = self.terms.get_index_of(stem) {
@@ -90,7 +113,7 @@ impl Picker {
                 .zip(&counts)
                 .for_each(|(holders, &count)| *holders += u64::from(count > 0));
             if counts.iter().any(|&count| count > 0) {
-                self.candidates.push(Passage { lines: lines.to_vec(), length, counts });
+                self.candidates.push(Passage { lines, length, counts });
             }
         }
         if self.candidates.len() > 8 * KEPT {

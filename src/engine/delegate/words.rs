@@ -18,8 +18,9 @@ pub fn each_stem<'a>(text: &'a str, mut visit: impl FnMut(&'a str)) {
     while let Some(start) = rest.find(char::is_alphanumeric) {
         rest = &rest[start..];
         let unspaced = rest.starts_with(is_unspaced);
-        let end =
-            rest.find(|c: char| !c.is_alphanumeric() || is_unspaced(c) != unspaced).unwrap_or(rest.len());
+        let plain = rest.bytes().take_while(u8::is_ascii_alphanumeric).count();
+        let ends = |c: char| !c.is_alphanumeric() || is_unspaced(c) != unspaced;
+        let end = rest[plain..].find(ends).map_or(rest.len(), |more| plain + more);
         let (word, after) = rest.split_at(end);
         rest = after;
         if unspaced {
@@ -29,6 +30,8 @@ pub fn each_stem<'a>(text: &'a str, mut visit: impl FnMut(&'a str)) {
             }
         } else if word.bytes().any(|byte| byte.is_ascii_digit()) {
             visit(word);
+        } else if end == plain {
+            visit(&word[..end.min(STEM_CHARS)]);
         } else {
             visit(first_chars(word, STEM_CHARS));
         }

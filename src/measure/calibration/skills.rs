@@ -61,6 +61,7 @@ fn bite(found: &Found) -> Bite {
     Bite {
         lines: chosen.map_or(1, |point| point.lines),
         shape: chosen.and_then(|point| point.strategy.shape()).unwrap_or(Shape::Echoed),
+        picks_well: found.reached_target,
     }
 }
 

@@ -47,19 +47,26 @@ fn a_hundred_thousand_lines_sum_exactly_for_few_tokens() {
 }
 
 #[test]
-fn what_fits_no_proposed_label_gets_another_look() {
+fn causes_are_named_line_by_line_and_names_that_agree_share_a_row() {
+    let first = json!({"1": "upstream timeout", "2": "disk full", "3": "flat tyre", "4": "TimeoutError"});
+    let sim = Sim::llama().script([first, json!({"1": "expired"})].map(Answer::json)).start();
+    let result = bench_with_log(&sim).json(classify("app.log", &[]));
+    assert_eq!(rows(&result), [("TimeoutError", 3), ("disk full", 1), ("expired", 1)]);
+    assert!(sim.chats()[1].text().contains("Earlier lines got these names: TimeoutError."));
+}
+
+#[test]
+fn a_model_that_names_all_lines_alike_gets_a_list_and_another_look_at_what_fits_none() {
     let sim = Sim::llama()
-        .respond(|chat| {
-            if chat.number == 0 {
-                Answer::json(json!({"labels": ["timeout", "Timeout", "other"]}))
-            } else {
-                label_by_keyword(chat)
-            }
+        .respond(|chat| match chat.number {
+            0 => Answer::json(crate::sim::fill(chat.schema.as_ref().unwrap())),
+            1 => Answer::json(json!({"labels": ["timeout", "Timeout", "other"]})),
+            _ => label_by_keyword(chat),
         })
         .start();
     let result = bench_with_log(&sim).json(classify("app.log", &[]));
     assert_eq!(rows(&result), [("timeout", 3), ("disk full", 1), ("certificate expired", 1)]);
-    assert!(sim.chats()[2..].iter().all(|chat| !chat.last().contains("timed out")));
+    assert!(sim.chats()[3..].iter().all(|chat| !chat.last().contains("timed out")));
 }
 
 #[test]
@@ -146,13 +153,20 @@ fn bad_or_empty_input_is_explained_without_a_model_call() {
 
 #[test]
 fn a_job_that_ran_out_of_time_returns_its_part_and_resumes() {
+    std::thread::scope(|scope| {
+        scope.spawn(|| runs_out_and_resumes(&["--labels", LABELS]));
+        runs_out_and_resumes(&[]);
+    });
+}
+
+fn runs_out_and_resumes(labels: &[&str]) {
     let stall_second = |chat: &Chat| {
         if chat.number == 1 { Answer::default().fault(Fault::Hang) } else { label_by_keyword(chat) }
     };
     let sim = Sim::llama().respond(stall_second).start();
     let bench = Bench::new(&sim);
     bench.write("app.log", distinct_lines(30));
-    let job = classify("app.log", &["--labels", LABELS, "--chunk-lines", "10", "--json"]);
+    let job = classify("app.log", &[labels, &["--chunk-lines", "10", "--json"]].concat());
     let partial = bench.run([&job[..], &["--time-limit", "4s"]].concat()).fails().json();
     assert_eq!((&partial["finished"], &partial["linesCovered"]), (&json!(false), &json!(10)));
 
@@ -192,7 +206,7 @@ fn the_message_of_a_structured_line_is_shown_wherever_it_stands() {
         let output = bench.run(classify("app.log", &[])).ok();
         let output = output.prints("1 timeout").prints("1 disk full").prints("1 connection refused");
         output.prints("1 内存不足").prints("no space left");
-        assert_eq!(sim.chats().len(), 2);
+        assert_eq!(sim.chats().len(), 1);
     }
 }
 

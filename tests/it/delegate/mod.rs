@@ -32,15 +32,18 @@ fn asks_for(chat: &Chat, key: &str) -> bool {
     chat.schema.as_ref().is_some_and(|schema| schema["properties"].get(key).is_some())
 }
 
-/// Proposes and picks the cause whose words a line has, and the last choice where there is none.
+/// Proposes, names and picks the cause whose words a line has, and the last choice where there is none.
 fn label_by_keyword(chat: &Chat) -> Answer {
     if asks_for(chat, "labels") {
         return Answer::json(json!({"labels": chat.last().lines().filter_map(cause_of).collect::<Vec<_>>()}));
     }
     let mut lines = chat.last().lines();
     Answer::json(fill_with(chat.schema.as_ref().unwrap(), |_, schema| {
-        let choices = schema["enum"].as_array()?;
-        let cause = json!(cause_of(lines.next().unwrap()));
+        if schema["type"] != "string" {
+            return None;
+        }
+        let cause = json!(cause_of(lines.next().unwrap()).unwrap_or("other"));
+        let Some(choices) = schema["enum"].as_array() else { return Some(cause) };
         choices.iter().find(|&choice| *choice == cause).or(choices.last()).cloned()
     }))
 }

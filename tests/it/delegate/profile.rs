@@ -64,6 +64,14 @@ fn one_line_a_request_shares_a_prefix_and_runs_side_by_side() {
 }
 
 #[test]
+fn a_model_that_picks_well_proposes_its_labels() {
+    let sim = Sim::ollama().respond(label_by_keyword).start();
+    let result = calibrated(&sim, capacity(60, "numbered", 1), "a1").json(classify("app.log", &[]));
+    assert_eq!(rows(&result).iter().map(|row| row.1).collect::<Vec<_>>(), [20; 3]);
+    assert!(asks_for(&sim.chats()[0], "labels") && sim.chats().len() == 2);
+}
+
+#[test]
 fn a_stale_profile_is_not_used() {
     let sim = Sim::ollama().respond(label_by_keyword).start();
     let result =
