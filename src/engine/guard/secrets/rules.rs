@@ -8,11 +8,18 @@ use regex::{Regex, RegexSet};
 use super::value::{Value, has_digit, is_stand_in, looks_chosen, looks_generated, looks_random};
 
 /// Names whose value is a secret, whatever it looks like.
-pub const PASSWORD: &str = r"(?i-u:pass(?:w(?:or)?d|phrase|code)|pwd|[_.-](?:pass|pw)|\bpsk|requirepass|masterauth)|[a-z]Pass|密[码碼]|口令";
+pub const PASSWORD: &str = concat!(
+    r"(?i-u:pass(?:w(?:or)?d|phrase|code)|pwd|[_.-](?:pass|pw)|[_-]secret|\bpsk|requirepass|masterauth",
+    r"|(?:api|access|secret|signing|encryption)[_-]?key|(?:api|access|auth|refresh|private)[_-]?token)",
+    r"|[a-z](?:Pass|Secret)|密[码碼]|口令|[密秘私][钥鑰]",
+);
 /// Names that parsers and prose use too.
-pub const TOKEN: &str = r"(?i-u:secret|token|credentials?|signature|cookie|sess(?:ion)?[_-]?id|(?:api|access|private|secret|account|auth|app|signing|encryption|master|shared|license)[ _-]?key)|[密秘私][钥鑰]|令牌|授权码";
+pub const TOKEN: &str = concat!(
+    r"(?i-u:secret|token|credentials?|signature|cookie|sess(?:ion)?[_-]?id",
+    r"|(?:api|access|private|secret|account|auth|app|master|shared|license)[ _-]?key)|令牌|授权码|验证码",
+);
 /// What stands between a name and its value, in any syntax and with Markdown's bold around either.
-const ASSIGNED: &str = r#"(?:\\*["']|&quot;|%22|\\u0022)?(?:[\]】]|\*\*|（[^）\n]*）)?[ \t]*(?:: ?&?[Ss]tr(?:ing)? ?=|=>|->|:=|={1,3}|[:：＝]|%3[ADad]|\\u003[Dd])(?:\*\* )?(?:[ \t]|　)*"#;
+const ASSIGNED: &str = r#"(?:\\*["']|&quot;|%22|\\u0022)?(?:[\]】]|%5[Dd]|\*\*|（[^）\n]*）| \([a-z ]+\)| is|[是为])?[ \t]*(?:: ?&?[Ss]tr(?:ing)? ?=|=>|->|:=|={1,3}|[:：＝]|%3[ADad]|\\u003[Dd])(?:\*\* )?(?:[ \t]|　)*"#;
 /// A name that ends in one of these holds a fact about a secret.
 const FACTS: &[&str] = &[
     "file",
@@ -85,13 +92,15 @@ fn table() -> Vec<(String, Secret)> {
         ),
         (r#"://[^ \t\r\n/:"]*:([^ \t\r\n/"]+)@"#, Inside(|password| !is_stand_in(password))),
         // With a slash in it, a password must not begin like a port.
-        (r#"://[A-Za-z0-9_.-]+:([A-Za-z][^ \t\r\n"@]*)@"#, Inside(|password| !is_stand_in(password))),
+        (r#"://[A-Za-z0-9_.-]+:([0-9]*[A-Za-z][^ \t\r\n"@]*)@"#, Inside(|password| !is_stand_in(password))),
         (r"://([A-Za-z0-9_-]{16,})@", Inside(looks_random)),
+        (r"(?:^|[ =\x22'])[A-Za-z0-9_]+:([!-.0-9;-~]+)@[a-z0-9.-]+:[0-9]", Inside(looks_chosen)),
         // Go's and Oracle's connection strings.
         (
             r"[A-Za-z0-9_]:([^ \t\r\n:]+)@(?:tcp|unix)\(|(?:jdbc:oracle:[a-z]+:|\b(?:sqlplus|expdp|impdp) (?:-[A-Za-z] )?)[A-Za-z0-9_]+/([^ \t\r\n@]+)",
             Inside(|password| !is_stand_in(password)),
         ),
+        (&format!(r#"(?i-u:authorization){ASSIGNED}\[?\\*["']?(?i-u:bearer|basic|token) +"#), After(any)),
         (r"\b(?i-u:bearer|basic)(?: +|%20)([A-Za-z0-9._~+/|:-]{8,}=*)", Inside(looks_generated)),
         (
             &format!(
@@ -105,12 +114,12 @@ fn table() -> Vec<(String, Secret)> {
         ),
         (
             &format!(
-                r"<[A-Za-z0-9_:.-]*(?:{PASSWORD}|{TOKEN})(?: [^<>\r\n]*=[^<>\r\n]*)?>(?:<!\[CDATA\[([^\]\r\n]+)|([^<\r\n]+)</|([A-Za-z0-9][!-;=-~]*))"
+                r"(?:<|(?:key|name)=\x22)[A-Za-z0-9_:.-]*(?:{PASSWORD}|{TOKEN})\x22?(?: [^<>\r\n]*=[^<>\r\n]*)?>(?:<!\[CDATA\[([^\]\r\n]+)|([^<\r\n]+)</|([A-Za-z0-9][!-;=-~]*))"
             ),
             Inside(|value| !is_stand_in(value) && value.contains(char::is_alphanumeric)),
         ),
         (
-            r#"(?:\bcurl (?:[^\r\n|;]*? )?(?:-u|-U|--user)[ =]*["']?[^ \t\r\n:]+:["']?|-pass(?:in|out)? pass:|\bnet user [^ \t\r\n]+ )([^ \t\r\n"'/][^ \t\r\n"']*)|\becho ["']?([^|\r\n]+?)["']? *\| *(?:sudo -S|chpasswd|passwd|docker login)"#,
+            r#"(?:\bcurl (?:[^\r\n|;]*? )?(?:-u|-U|--user)[ =]*["']?[^ \t\r\n:]+:["']?|-pass(?:in|out)? pass:|\bnet user [^ \t\r\n]+ |\bhtpasswd -c?b[A-Za-z]* [!-~]+ [!-~]+ | -U ?[A-Za-z0-9_]+%)([^ \t\r\n"'/][^ \t\r\n"']*)|\becho ["']?([^|\r\n]+?)["']? *\| *(?:sudo -S|chpasswd|passwd|docker login)"#,
             Inside(|value| !is_stand_in(value)),
         ),
         (&flags, After(any)),
@@ -123,7 +132,7 @@ fn table() -> Vec<(String, Secret)> {
         // SQL, PowerShell, setters, and pairs of a name and a value.
         (
             &format!(
-                r#"(?i-u:identified (?:with [a-z0-9_]+ )?by |password[ (]|SecureString (?:-String )?)|(?:set|with|define\(|[Ss]etenv\(|put\(|setProperty\()["']?[A-Za-z_.]*(?:{PASSWORD}|{TOKEN})(?:\(|["'], ?)|(?:{PASSWORD}|{TOKEN})\\*["'],? *\\*"?(?i-u:value)\\*"? ?[=:] ?"#
+                r#"(?i-u:identified (?:with [a-z0-9_]+ )?by |password(?: is |[ (])|SecureString (?:-String )?)|(?:\bauth=|BasicAuth|NetworkCredential)\([^,\r\n]+, ?|type="password"[^<>\r\n]* value=|(?:set|with|define\(|[Ss]etenv\(|put\(|setProperty\()["']?[A-Za-z_.]*(?:{PASSWORD}|{TOKEN})(?:\(|["'], ?)|(?:{PASSWORD}|{TOKEN})\\*["'],? *\\*"?(?i-u:value)\\*"? ?[=:] ?"#
             ),
             After(|_, value| value.is_quoted),
         ),
@@ -152,9 +161,22 @@ fn table() -> Vec<(String, Secret)> {
                         .any(|harmless| kind.ends_with(harmless))
             }),
         ),
+        // `pass=12` is a count.
+        (
+            r#"\b(?i-u:pass|pw)"?(?:=|: ?)"#,
+            After(|_, value| {
+                value.text.len() >= 6
+                    && (value.is_quoted || value.follows_bare_equals() || has_digit(value.text))
+            }),
+        ),
+        // Among Chinese words, a Latin one stands out.
+        (
+            r"(?:密[码碼]|口令)[是为] ?",
+            After(|_, value| value.is_quoted || value.text.len() >= 4 && value.text.is_ascii()),
+        ),
         // In a sentence, only its form tells a password from the next word.
         (
-            r#"(?i-u:passw(?:or)?d(?: for [!-~]+)?(?: is| was|(?: set| reset| changed)? to)?:? +|\bpass"?[=:] ?)|(?:密[码碼]|口令)(?:[^ \t\r\n，。]{0,3}?[是为成])?[ ：:\[(（】]*"#,
+            r#"(?i-u:passw(?:or)?d(?: for [!-~]+)?(?: is| was|(?: set| reset| changed)? to)?[ \t|,:]+)|(?:密[码碼]|口令)(?:[^ \t\r\n，。]{0,3}?[是为成])?[ ：:\[(（】]*"#,
             After(|_, value| {
                 looks_chosen(value.text.split(|c: char| !c.is_ascii()).next().unwrap_or_default())
             }),
@@ -173,7 +195,7 @@ fn is_password(name: &str, value: &Value) -> bool {
 
 fn is_token(_: &str, value: &Value) -> bool {
     let is_plausible = value.follows_bare_equals()
-        || value.is_quoted && value.text.len() >= 6
+        || (value.is_quoted || value.is_setting()) && value.text.len() >= 6
         || looks_generated(value.text)
         || looks_chosen(value.text);
     is_plausible && !value.is_code_or_prose()

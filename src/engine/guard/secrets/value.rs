@@ -10,7 +10,7 @@ use crate::engine::patterns::tells_of_trouble;
 
 /// What messages and code have where a value could be.
 const NOT_SECRET: &str = "yes no true false null none nil undefined empty required missing invalid incorrect expired \
-    authentication permission string str &str optional filtered redacted hidden masked protected %s %v %q \
+    authentication permission string str &str optional filtered redacted hidden masked protected \
     错误 不正确 不能为空 为空 必填 无 无效 过期 已过期 未设置";
 /// After a colon, these begin a sentence about the secret.
 const SENTENCE_STARTS: &str = "a an the your this must should cannot can't is was not does field please too";
@@ -33,6 +33,8 @@ const QUOTES: &[(&str, &str)] = &[
 const WRAPPERS: &[&str] = &["", "b", "u", "r", "f", "L", "N", "@", "[", "(", "Some(", "!!str "];
 /// The start of a value's line is looked for this far back, so that a huge line costs no more than a short one.
 const LOOK_BACK_BYTES: usize = 200;
+/// More characters of Chinese than this after a name are a message.
+const CHINESE_WORD_CHARS: usize = 4;
 
 pub struct Value<'a> {
     pub range: Range<usize>,
@@ -63,12 +65,17 @@ impl<'a> Value<'a> {
         })
     }
 
-    /// In a line that holds one setting and nothing else, an unquoted value may have spaces.
-    pub fn with_further_words(self) -> Range<usize> {
+    /// Whether its line has only its name before it.
+    pub fn is_setting(&self) -> bool {
         static SETTING: LazyLock<Regex> = LazyLock::new(|| {
             Regex::new(r"^[ \t]*(?:(?:-|export|set|SET) )?[A-Za-z0-9_.-]+ *[=:] *$").expect("a fixed pattern")
         });
-        if self.is_quoted || !self.after.starts_with(' ') || !SETTING.is_match(self.before) {
+        SETTING.is_match(self.before)
+    }
+
+    /// In a line that holds one setting and nothing else, an unquoted value may have spaces.
+    pub fn with_further_words(self) -> Range<usize> {
+        if self.is_quoted || !self.after.starts_with(' ') || !self.is_setting() {
             return self.range;
         }
         let words = self.after.split(['\r', '\n', '#']).next().unwrap_or_default().trim_end();
@@ -81,9 +88,12 @@ impl<'a> Value<'a> {
         let is_name = |name: &str| {
             !name.is_empty() && name.chars().all(|c| c.is_ascii_alphabetic() || "_.:".contains(c))
         };
-        let is_call = self.text.split_once(['(', '[', '<']).is_some_and(|(name, _)| is_name(name));
+        let is_call = self.text.split_once(['(', '[', '<']).is_some_and(|(name, _)| is_name(name))
+            && !self.text.ends_with(|c: char| c.is_ascii_digit());
         let is_member = ["self.", "this.", "process.env."].iter().any(|owner| self.text.starts_with(owner));
         let is_sentence = self.after.starts_with(' ') && is_among(SENTENCE_STARTS, self.text);
+        let is_sentence =
+            is_sentence || self.text.chars().take_while(|c| !c.is_ascii()).count() > CHINESE_WORD_CHARS;
         !self.is_quoted && !self.follows_bare_equals() && (is_call || is_member || is_sentence)
     }
 
@@ -163,7 +173,7 @@ fn is_among(words: &str, word: &str) -> bool {
 /// A variable, a placeholder, a mask or a word such as `missing`.
 pub fn is_stand_in(value: &str) -> bool {
     static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"^(?:\$[{(]|\{\{|#\{|(?:\$(?:env:)?[A-Z_]+|%[A-Z_]+%|</?[A-Za-z_ -]+/?>|\{[a-z_.]*\}|\*+|x{3,})$)")
+        Regex::new(r"^(?:\$[{(]|\{\{(?:$|\.|.*\}\})|#\{|(?:\$(?:env:)?[A-Z_]+|%[A-Z_]+%|</?[A-Za-z_ -]+/?>|(?::?(?:\{[a-z_.]*\}|%[svq]))+|\*+|x{3,})$)")
             .expect("a fixed pattern")
     });
     let word = value.trim_end_matches([')', ',', '.', ';']);
@@ -181,7 +191,9 @@ pub fn has_digit(value: &str) -> bool {
 pub fn looks_generated(value: &str) -> bool {
     let capitals = value.chars().filter(char::is_ascii_uppercase).count();
     let is_mixed = capitals >= 3 && value.contains(|c: char| c.is_ascii_lowercase());
-    value.len() >= 8 && value.is_ascii() && (has_digit(value) || is_mixed || value.len() >= 24)
+    value.len() >= 8
+        && value.is_ascii()
+        && (has_digit(value) || is_mixed || value.len() >= 24 && !value.contains([':', '/']))
 }
 
 /// Unlike a name, a date or a path too: it has a long run of mixed letters and digits.
