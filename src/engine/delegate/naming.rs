@@ -64,7 +64,8 @@ pub(super) async fn name_lines(
     let values = label::read_values(&worker.ask(&prompt).await?.text, lines.len());
     let name = |(value, line): (Option<String>, &&str)| {
         let name = label::tidy(&value?);
-        let is_copied = EXAMPLE_NAMES.contains(&name.as_str()) && words::shared(&words::stems(&name), line) == 0;
+        let is_copied =
+            EXAMPLE_NAMES.contains(&name.as_str()) && words::shared(&words::stems(&name), line) == 0;
         (name.contains(char::is_alphabetic) && !is_copied).then_some(name)
     };
     Ok(values.into_iter().zip(lines).map(name).collect())
@@ -85,7 +86,10 @@ pub(super) fn merge<'a>(names: impl Iterator<Item = &'a str>) -> (Vec<String>, V
     let widest = |index: usize| {
         let (_, words) = &spellings[index];
         let qualifiers = words.iter().take_while(|word| !NEGATIONS.contains(&word.as_str())).count();
-        (1..=qualifiers).rev().find_map(|skipped| spellings.get_index_of(&in_any_order(&words[skipped..]))).unwrap_or(index)
+        (1..=qualifiers)
+            .rev()
+            .find_map(|skipped| spellings.get_index_of(&in_any_order(&words[skipped..])))
+            .unwrap_or(index)
     };
     let choices = indexes
         .iter()
@@ -115,7 +119,9 @@ pub(super) fn established<'a>(names: impl Iterator<Item = &'a str>) -> Vec<Strin
 /// The words by which two names are the same, or `None` for one that means "other".
 fn meaning(name: &str) -> Option<Vec<String>> {
     let spaced = spaced_lower_case(name).replace("timed out", "timeout");
-    let all = spaced.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty() && !FILLERS.contains(word));
+    let all = spaced
+        .split(|c: char| !c.is_alphanumeric())
+        .filter(|word| !word.is_empty() && !FILLERS.contains(word));
     let (mut telling, mut is_failure) = (Vec::new(), false);
     for word in all {
         let vague = VAGUE.iter().find(|&&vague| word == vague || !vague.is_ascii() && word.ends_with(vague));
