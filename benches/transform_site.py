@@ -43,7 +43,9 @@ class Stub(BaseHTTPRequestHandler):
             return self.reply(404, "{}")
         delta = {"content": request["messages"][-1]["content"].upper()}
         chunk = {"choices": [{"index": 0, "delta": delta, "finish_reason": "stop"}]}
-        self.reply(200, f"data: {json.dumps(chunk)}\n\ndata: [DONE]\n\n", "text/event-stream")
+        self.reply(
+            200, f"data: {json.dumps(chunk)}\n\ndata: [DONE]\n\n", "text/event-stream"
+        )
 
     def reply(self, status: int, body: str, kind: str = "application/json") -> None:
         self.send_response_only(status)
@@ -57,7 +59,10 @@ def document(size: int, dice: random.Random) -> str:
     """Markdown in which hardly two segments are alike."""
 
     def words(count: int) -> str:
-        return " ".join("".join(dice.choices("aeiouldnrst", k=dice.randint(2, 9))) for _ in range(count))
+        return " ".join(
+            "".join(dice.choices("aeiouldnrst", k=dice.randint(2, 9)))
+            for _ in range(count)
+        )
 
     text = ""
     while len(text) < size:
@@ -83,29 +88,61 @@ def cost(process: subprocess.Popen[str], seconds: Callable[[], float]) -> Cost:
 
 
 def command_line(program: list[str], folder: Path, source: str) -> Cost:
-    command = [*program, "transform", source, "--task", "translate", "--to", "fr", "--out", "out/"]
+    command = [
+        *program,
+        "transform",
+        source,
+        "--task",
+        "translate",
+        "--to",
+        "fr",
+        "--out",
+        "out/",
+    ]
     started = time.perf_counter()
     quiet = subprocess.DEVNULL
-    process = subprocess.Popen(command, cwd=folder, stdout=quiet, stderr=quiet, text=True)
+    process = subprocess.Popen(
+        command, cwd=folder, stdout=quiet, stderr=quiet, text=True
+    )
     return cost(process, lambda: time.perf_counter() - started)
 
 
 def mcp(program: list[str], folder: Path, source: str) -> Cost:
     """The time is that of the call alone, since an agent's server is running already."""
     pipe = subprocess.PIPE
-    process = subprocess.Popen([*program, "mcp"], cwd=folder, stdin=pipe, stdout=pipe, text=True)
+    process = subprocess.Popen(
+        [*program, "mcp"], cwd=folder, stdin=pipe, stdout=pipe, text=True
+    )
     requests, replies = process.stdin, process.stdout
     assert requests and replies
 
     def send(method: str, **fields: Any) -> None:
-        print(json.dumps({"jsonrpc": "2.0", "method": method, **fields}), file=requests, flush=True)
+        print(
+            json.dumps({"jsonrpc": "2.0", "method": method, **fields}),
+            file=requests,
+            flush=True,
+        )
 
     client = {"name": "bench", "version": "1"}
-    send("initialize", id=1, params={"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client})
+    send(
+        "initialize",
+        id=1,
+        params={
+            "protocolVersion": "2025-06-18",
+            "capabilities": {},
+            "clientInfo": client,
+        },
+    )
     replies.readline()
     send("notifications/initialized")
     tool = "local_batch" if (folder / source).is_dir() else "local_transform"
-    job = {"task": "translate", "path": source, "target_language": "fr", "out_dir": "out", "dry_run": False}
+    job = {
+        "task": "translate",
+        "path": source,
+        "target_language": "fr",
+        "out_dir": "out",
+        "dry_run": False,
+    }
     started = time.perf_counter()
     send("tools/call", id=2, params={"name": tool, "arguments": job})
     reply = replies.readline()
@@ -117,7 +154,10 @@ def mcp(program: list[str], folder: Path, source: str) -> Cost:
 
 
 def cold_and_cached(
-    door: Callable[[list[str], Path, str], Cost], program: list[str], files: int, size: int
+    door: Callable[[list[str], Path, str], Cost],
+    program: list[str],
+    files: int,
+    size: int,
 ) -> tuple[Cost, Cost]:
     with tempfile.TemporaryDirectory() as name:
         folder, dice = Path(name), random.Random(1)
@@ -135,7 +175,9 @@ def cell(costs: tuple[Cost, ...]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--binary", type=Path, default=ROOT / "target/release/dsh-bench")
+    parser.add_argument(
+        "--binary", type=Path, default=ROOT / "target/release/dsh-bench"
+    )
     parser.add_argument("--runs", type=int, default=3)
     options = parser.parse_args()
     stub = ThreadingHTTPServer(("127.0.0.1", 0), Stub)
@@ -143,11 +185,18 @@ def main() -> None:
     endpoint = f"http://127.0.0.1:{stub.server_port}"
     program = [str(options.binary.resolve()), "--endpoint", endpoint, "--home", "home"]
 
-    print(f"{machine()}\n\n| input | door | first run | second run, all cached |\n|---|---|--:|--:|")
+    print(
+        f"{machine()}\n\n| input | door | first run | second run, all cached |\n|---|---|--:|--:|"
+    )
     for name, files, size in INPUTS:
         for label, door in [("command line", command_line), ("MCP", mcp)]:
-            runs = [cold_and_cached(door, program, files, size) for _ in range(options.runs)]
-            print(f"| {name} | {label} | {' | '.join(map(cell, zip(*runs, strict=True)))} |", flush=True)
+            runs = [
+                cold_and_cached(door, program, files, size) for _ in range(options.runs)
+            ]
+            print(
+                f"| {name} | {label} | {' | '.join(map(cell, zip(*runs, strict=True)))} |",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":
