@@ -3,7 +3,7 @@
 /// Shows each kind of placeholder, since a small model follows an example better than a rule.
 pub(super) const ENGLISH_EXAMPLE: &str = "Run {1}, then read <a1>the guide</a1> or <a2>ask us</a2>.";
 /// Without this second example, headings and cells come back as sentences, or with the marks of the first.
-pub(super) const FRAGMENT: &str = "Next steps";
+const FRAGMENT: &str = "Next steps";
 const CHINESE_EXAMPLE: &str = "运行 {1}，然后阅读<a1>指南</a1>或<a2>咨询我们</a2>。";
 
 /// Segments, each with its answer.

@@ -6,16 +6,18 @@ use super::check::{Fault, check, copies_example};
 use super::document::placeholder::placeholders;
 use super::glossary::Glossary;
 use super::job::{Job, Task};
-use super::language::{ENGLISH_EXAMPLE, Examples, FRAGMENT, Language};
+use super::language::{ENGLISH_EXAMPLE, Examples, Language};
 use super::saved::Saved;
 use crate::engine::delegate::{Prompt, Reply, Setting};
 use crate::engine::tokens::Estimator;
 use crate::store::segments::Key;
 
 const RULES: &str = "Copy marks such as {1} and <a1>words</a1>.";
+/// Without a question and a request among them, a small model answers such segments.
 const REWRITING: Examples = &[
     ("Run {1} and than you should of read <a1>guide</a1> or <a2>asking us</a2>.", ENGLISH_EXAMPLE),
-    ("Next stepps", FRAGMENT),
+    ("How too make an backup?", "How to make a backup?"),
+    ("Pleese do <a1>not</a1> tell me there name.", "Please do <a1>not</a1> tell me their name."),
 ];
 /// The same words can take this many times the tokens in another script.
 const MAX_TOKEN_GROWTH: usize = 5;
