@@ -7,6 +7,8 @@ use serde::de::DeserializeOwned;
 
 use super::hinted;
 
+/// The parser's tree can take 80 times the size of the text.
+const LARGEST_TEXT: usize = 2 << 20;
 pub const BACKSLASH_HINT: &str = r"put a Windows path or a regex in single quotes: 'C:\models'";
 /// What a Chinese input method, or copying from a web page, puts in place of TOML's own characters.
 const LOOKALIKES: &str = "“”‘’＂＝，．【】［］＃\u{a0}\u{3000}";
@@ -14,6 +16,12 @@ const LOOKALIKES: &str = "“”‘’＂＝，．【】［］＃\u{a0}\u{3000}"
 /// The error names the line but doesn't quote it, since it may hold a key. `guide` says where the format is told.
 /// A key in the wrong place is looked for in `tables`, where an empty name is the top level.
 pub fn parse<T: DeserializeOwned>(text: &str, path: &Path, guide: &str, tables: &[&str]) -> Result<T> {
+    if text.len() > LARGEST_TEXT {
+        return Err(hinted(
+            format!("{} is larger than 2 MiB", path.display()),
+            format!("shorten it; {guide}"),
+        ));
+    }
     // The parser would keep Windows line ends inside a string of several lines.
     let text = &text.replace("\r\n", "\n");
     toml::from_str(text).map_err(|error: toml::de::Error| {

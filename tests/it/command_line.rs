@@ -1,4 +1,4 @@
-//! What all commands share: paths, help and completions.
+//! What all commands share: paths, settings, help and completions.
 
 use crate::support::Bench;
 
@@ -29,4 +29,11 @@ fn every_command_has_help_and_is_completed_in_every_shell() {
         let script = bench.run(["completions", shell]).ok().stdout;
         assert!(commands.iter().all(|command| script.contains(command)), "{shell}");
     }
+}
+
+#[test]
+fn a_huge_settings_file_is_refused_unparsed() {
+    let bench = Bench::offline();
+    bench.config(&format!("model = [{}]", "1,".repeat(1 << 20)));
+    bench.run(["route"]).fails().says("larger than 2 MiB");
 }

@@ -120,10 +120,9 @@ fn every_command_in_the_manual_runs() {
         }
         let diff = "diff --git a/a.py b/a.py\n--- a/a.py\n+++ b/a.py\n@@ -1 +1 @@\n-a = 1\n+a = 2\n";
         let output = bench.run_with_input(words.iter().map(String::as_str).collect::<Vec<_>>(), diff);
-        // A check that is not met, and a dry run that can go no further, end with 1 by design.
+        // A check that is not met ends with 1 by design.
         let said = format!("{}{}", output.stdout, output.stderr);
-        let by_design =
-            ["Regression: worse than", "Would start the server"].iter().any(|words| said.contains(words));
+        let by_design = said.contains("Regression: worse than");
         if output.code != Some(0) && !(output.code == Some(1) && by_design) {
             failures.push(format!("{}: {words:?}\n{said}", path.display()));
         }
