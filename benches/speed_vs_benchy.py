@@ -2,8 +2,8 @@
 
     python benches/speed_vs_benchy.py target/release/dsh-bench PATH_TO_LLAMA_BENCHY
 
-Both tools are timed to the same precision. llama-benchy has no rule for stopping, so an untimed run first finds the
-number of samples that it needs under dsh-bench's rule.
+Both tools are timed to the same precision. llama-benchy has no rule for stopping, so it takes dsh-bench's largest
+number of samples, and those after the one at which dsh-bench's rule would stop it are taken off its time.
 """
 
 import argparse
@@ -21,7 +21,7 @@ from serving import ROOT, free_port, machine, server
 
 MODEL, TOKENIZER = "smol:135M", "HuggingFaceTB/SmolLM2-135M-Instruct"
 PROMPT, OUTPUT = "256", "32"
-PRECISION, TRIALS = 0.03, 3
+PRECISION, TRIALS = 0.03, 5
 # Student's quantile by sample count.
 T = dict(
     enumerate([4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262, 2.228, 2.201], 3)
@@ -73,21 +73,18 @@ def ours(command: list[str]) -> tuple[list[Rate], float]:
     ], seconds
 
 
-def theirs(
-    command: list[str], runs: int, result: Path
-) -> tuple[list[list[float]], float]:
-    flags = f"--pp {PROMPT} --tg {OUTPUT} --exact-tg --no-cache --runs {runs} --skip-coherence --format json"
+def theirs(command: list[str], result: Path) -> tuple[list[Rate], float]:
+    flags = f"--pp {PROMPT} --tg {OUTPUT} --exact-tg --no-cache --runs {max(T)} --skip-coherence --format json"
     _, seconds = timed([*command, "--save-result", str(result), *flags.split()])
     point = json.loads(result.read_text())["benchmarks"][0]
-    return [point[key]["values"] for key in ("pp_throughput", "tg_throughput")], seconds
-
-
-def runs_needed(samples: list[list[float]]) -> int:
+    read, written = (point[key]["values"] for key in ("pp_throughput", "tg_throughput"))
     for runs in T:
-        rates = [Rate.of(values[:runs]) for values in samples]
+        rates = [Rate.of(read[:runs]), Rate.of(written[:runs])]
         if all(rate.margin <= PRECISION * rate.value for rate in rates):
-            return runs
-    return max(T)
+            break
+    seconds -= sum(int(PROMPT) / rate for rate in read[runs:])
+    seconds -= sum(int(OUTPUT) / rate for rate in written[runs:])
+    return rates, seconds
 
 
 def row(name: str, rates: list[Rate], by_server: list[Rate], seconds: float) -> str:
@@ -128,13 +125,11 @@ def main() -> None:
         print("|---|---|---|---|---|---|")
         result, shares = work / "benchy.json", []
         for _ in range(TRIALS):
-            runs = runs_needed(theirs(benchy, max(T), result)[0])
             start = len(log.read_text())
             rates, our_time = ours(bench)
             print(row("dsh-bench", rates, logged(log, start), our_time))
             start = len(log.read_text())
-            samples, their_time = theirs(benchy, runs, result)
-            rates = [Rate.of(values) for values in samples]
+            rates, their_time = theirs(benchy, result)
             print(
                 row("llama-benchy", rates, logged(log, start), their_time), flush=True
             )
