@@ -21,6 +21,8 @@ pub const KINDS: [&str; 5] = ["classify", "qa", "extract", "summary", "code"];
 const ORDER: [&str; 5] = ["qa", "extract", "summary", "code", "classify"];
 const OK: f64 = 0.8;
 pub(super) const WEAK: f64 = 0.5;
+/// A score this close to one of those needs more cases.
+const NEAR: f64 = 0.12;
 /// One case is an anecdote; six is all that the corpora have.
 const FEWEST_CASES: usize = 2;
 const MOST_CASES: usize = 6;
@@ -72,7 +74,7 @@ impl Exam {
     /// Three cases do when they agree; a score near a boundary gets all there are.
     fn is_clear(&self, kind: &str) -> bool {
         let Some(score) = self.score(kind) else { return false };
-        let near_a_boundary = [OK, WEAK].iter().any(|boundary| (score.value - boundary).abs() < 0.12);
+        let near_a_boundary = [OK, WEAK].iter().any(|boundary| (score.value - boundary).abs() < NEAR);
         score.n >= MOST_CASES || (score.n >= (3.0 * self.depth) as usize && !near_a_boundary)
     }
 

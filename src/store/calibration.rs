@@ -83,8 +83,8 @@ fn profiles_in(file: &Untouched, home: &Home) -> Result<Untouched> {
     serde_json::from_str(profiles).map_err(|_| refuse("has a `profiles` that is not an object"))
 }
 
-fn parse_profile(raw: &RawValue) -> serde_json::Result<Profile> {
-    serde_json::from_value(without_nulls(serde_json::from_str(raw.get())?))
+fn parse_profile(raw: &RawValue) -> Result<Profile> {
+    Ok(serde_path_to_error::deserialize(without_nulls(serde_json::from_str(raw.get())?))?)
 }
 
 /// Of a profile that doesn't parse, the user's notes are still worth keeping.

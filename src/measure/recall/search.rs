@@ -18,6 +18,9 @@ const SIZES: [usize; 8] = [1, 4, 8, 15, 30, 60, 120, 240];
 const FIRST_LOOK: usize = 15;
 /// So many lines rule a size out if half of them are wrong.
 const GLANCE: usize = 8;
+/// A chunk may cost this many times the mean of those before it, and more is kept free in the window.
+const HEADROOM: f64 = 1.1;
+const WINDOW_HEADROOM: f64 = 1.15;
 /// The prompt tokens of a request and of each line in it, and the output tokens of a line in each shape, until
 /// chunks have shown them.
 const REQUEST_TOKENS: u64 = 100;
@@ -207,10 +210,10 @@ impl Search {
         // Time for only one chunk of a larger size is better spent on the size that holds.
         let chunks = if arm.chunks.is_empty() && !self.holding().is_empty() { 2.0 } else { 1.0 };
         arm.refused.is_none()
-            && prompt * 1.1 < left.prompt_tokens as f64
-            && output * 1.1 < left.output_tokens as f64
+            && prompt * HEADROOM < left.prompt_tokens as f64
+            && output * HEADROOM < left.output_tokens as f64
             && spent.seconds * scale * chunks < left.time.as_secs_f64()
-            && (prompt + output) * 1.15 < f64::from(llm.window)
+            && (prompt + output) * WINDOW_HEADROOM < f64::from(llm.window)
     }
 
     pub fn found(&self) -> Found {

@@ -80,7 +80,7 @@ fn a_profile_that_was_edited_into_something_else_keeps_its_key() {
     );
     assert_eq!(bench.json([MODEL])["key"], "local-ollama-2::sim:1b");
     assert_eq!(stored(&bench)["profiles"][KEY], edited);
-    bench.run(NO_ARGS).ok().says(KEY).says("forty");
+    bench.run(NO_ARGS).ok().says(KEY).says("capacity.chunkLines");
     assert_eq!(bench.json([MODEL, "--provider", "local-ollama"])["profile"]["notes"], "keep");
 }
 
