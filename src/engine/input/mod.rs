@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 pub use expand::{Listing, MAX_FILES, expand};
-pub use lines::{Lines, MAX_LINE_BYTES, MAX_UNPACKED_BYTES};
+pub use lines::{Lines, MAX_LINE_BYTES, without_terminal_codes};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

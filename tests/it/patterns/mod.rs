@@ -42,7 +42,7 @@ fn a_log_gives_the_same_result_however_it_was_saved() {
     bench.write("app.log", LOG);
     let clean = bench.json(["patterns", "app.log"]);
     let utf16: Vec<_> = format!("\u{feff}{LOG}").encode_utf16().flat_map(u16::to_le_bytes).collect();
-    let (first, second) = LOG.as_bytes().split_at(20);
+    let (first, second) = LOG.as_bytes().split_at(LOG.find("10:00:03").unwrap());
     let variants = [
         ("crlf", LOG.replace('\n', "\r\n").into_bytes()),
         ("cr", LOG.replace('\n', "\r").into_bytes()),
@@ -52,6 +52,9 @@ fn a_log_gives_the_same_result_however_it_was_saved() {
         ("colours", LOG.replace("INFO", "\x1b]0;title\x07\x1b[1;32mINFO\x1b[0m").into_bytes()),
         ("two gzip members", [gzip(first), gzip(second)].concat()),
         ("packed utf-16", gzip(&utf16)),
+        ("truncated under its writer", [&[0; 100_000][..], &encoding_rs::GBK.encode(LOG).0].concat()),
+        ("padded by a crash", [first, &[0; 4096], second, &[0; 4096]].concat()),
+        ("a hole larger than a line", [first, &vec![0; 9 << 20], second].concat()),
         ("utf-16", utf16),
     ];
     for (name, bytes) in variants {
@@ -88,7 +91,8 @@ fn folders_and_globs_are_read_in_order_and_binaries_skipped_by_name() {
     assert_eq!(files(&["**/old/*", "logs/[x].txt"]), json!(["logs/old/c.log", "logs/[x].txt"]));
     bench.run(["patterns", "logs"]).ok().says("skipped logs/core.log: binary").says("logs/.git: hidden");
     assert_eq!(files(&["logs/.*ignore"]), json!(["logs/.gitignore"]));
-    bench.run(["patterns", "logs/core.log"]).fails().says("no text file");
+    bench.write("zeros", [0; 100_000]);
+    bench.run(["patterns", "logs/core.log", "zeros"]).fails().says("no text file");
     bench.run(["patterns", "logs", "--include", "*.csv"]).fails().says("no file matches logs");
     bench.run(["patterns", "logs", "--include", "[a"]).fails().says("a glob looks like");
     bench.run(["patterns", "gone.log"]).fails().says("gone.log does not exist");
