@@ -62,6 +62,13 @@ pub fn by_form(word: &str, after: &[u8]) -> Kind {
         let has_one_digit = || bytes.iter().filter(|byte| byte.is_ascii_digit()).count() == 1;
         return if says_what() && has_one_digit() { Kind::Code } else { Kind::Variable };
     }
+    // `%BGP-5-ADJCHANGE` is how routers and firewalls name a message.
+    if matches!(
+        bytes,
+        [b'%', b'A'..=b'Z', b'A'..=b'Z', b'A'..=b'Z', ..] | [b'I', b'P', b'v' | b'V', b'4' | b'6']
+    ) {
+        return Kind::Code;
+    }
     if !bytes[0].is_ascii_uppercase() {
         return Kind::Variable;
     }
@@ -149,11 +156,18 @@ pub fn is_http_status(word: &str) -> bool {
         )
 }
 
+/// As [`is_http_status`], with the common replies of SMTP and FTP.
+pub fn may_be_status(word: &str) -> bool {
+    word.len() == 3
+        && (is_http_status(word) || matches!(word.parse(), Ok(250 | 450..=454 | 530 | 535 | 550..=554)))
+}
+
 /// Marks the status of a request: the first number after the method that can be one, or else the last before it.
+/// A line without a request gets a guess at most.
 pub fn mark_http_status(text: &str, tokens: &mut [Token]) {
     let word = |at: usize| tokens.get(at).map_or("", |token| &text[token.range()]);
     let is_candidate = |&at: &usize| {
-        let Token { start, end, kind } = tokens[at];
+        let Token { start, end, kind, .. } = tokens[at];
         end - start == 3 && is_http_status(word(at)) && {
             let before = &text.as_bytes()[..start.into()];
             let stands_alone = match before {
@@ -166,9 +180,16 @@ pub fn mark_http_status(text: &str, tokens: &mut [Token]) {
     };
     let method =
         (0..tokens.len()).find(|&at| HTTP_METHODS.contains(&word(at)) || word(at).starts_with("HTTP/"));
+    // The size of the reply may follow the status and look like one.
+    let first_of_two = |last: usize| last.checked_sub(1).filter(is_candidate).unwrap_or(last);
+    let has_reason = |&at: &usize| {
+        HTTP_REASONS.contains(&word(at + 1)) && !text[tokens[at].end.into()..].starts_with("]:")
+    };
     let status = match method {
-        Some(method) => (method..tokens.len()).find(is_candidate).or_else(|| (0..method).rfind(is_candidate)),
-        None => (0..tokens.len()).filter(is_candidate).find(|&at| HTTP_REASONS.contains(&word(at + 1))),
+        Some(method) => (method..tokens.len())
+            .find(is_candidate)
+            .or_else(|| (0..method).rfind(is_candidate).map(first_of_two)),
+        None => (0..tokens.len()).filter(is_candidate).find(has_reason),
     };
     let follows_word = |&at: &usize| {
         at.checked_sub(1).map(|last| tokens[last]).is_some_and(|last| {
@@ -178,7 +199,7 @@ pub fn mark_http_status(text: &str, tokens: &mut [Token]) {
         })
     };
     let is_open = |&at: &usize| {
-        tokens[at].is_variable() && is_http_status(word(at)) && !words::is(word(at + 1), Section::Unit)
+        tokens[at].is_variable() && may_be_status(word(at)) && !words::is(word(at + 1), Section::Unit)
     };
     if let Some(status) = status {
         tokens[status].kind = Kind::Code;

@@ -13,7 +13,7 @@ const DECIDING_BYTES: usize = 12 << 10;
 const CAUSE_BYTES: usize = 1 << 10;
 pub const JOINT: &str = " ⏎ ";
 
-/// A frame or a heading of a trace from Java, .NET, Node, Python, Go, Ruby, PHP or Rust.
+/// A frame or a heading of a trace from Java, MyBatis, .NET, Node, Python, Go, Ruby, PHP or Rust.
 static FRAME: LazyLock<Regex> = LazyLock::new(|| {
     let frames = [
         r"\s+(?:at|在) \S+(?:$|.*[(:])",
@@ -23,6 +23,7 @@ static FRAME: LazyLock<Regex> = LazyLock::new(|| {
         r"goroutine [0-9]+ \[",
         r"\s+from \S+:[0-9]+",
         r"#[0-9]+ +(?:0x|/|\{main|[A-Z]:\\)",
+        r"### (?:Error |The error |SQL: |Cause: )",
         r"(?i:stack ?(?:back)?trace):\s*$",
     ];
     Regex::new(&format!("^(?:{})", frames.join("|"))).expect("a valid regex")

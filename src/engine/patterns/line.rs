@@ -3,19 +3,36 @@
 use std::ops::Range;
 
 use super::scan::{Kind, Token};
-use super::words::{self, Section};
+use super::words::{self, Section, Sections};
 
 const MARK: &str = "<*>";
 /// Variables in a row beyond these are shown as part of the last.
 const VARIABLES_SHOWN: usize = 8;
+/// In tokens. Without a limit, a line of quotes that never close takes quadratic time.
+const LONGEST_QUOTATION: usize = 48;
 
 #[derive(Debug, Clone, Default)]
 pub struct Line {
     pub text: String,
     pub tokens: Vec<Token>,
+    /// Whether some word says what happened, so that the other fields are details.
+    pub has_message: bool,
 }
 
 impl Line {
+    /// Becomes another line, keeping its memory.
+    pub fn replace(&mut self, text: &str, tokens: &[Token]) {
+        text.clone_into(&mut self.text);
+        tokens.clone_into(&mut self.tokens);
+        self.look_up_words();
+    }
+
+    pub fn look_up_words(&mut self) {
+        for token in self.tokens.iter_mut().filter(|token| !token.is_variable()) {
+            token.sections = words::leading_sections(&self.text[token.start.into()..], token.range().len());
+        }
+    }
+
     /// The text of a token, or nothing past the end.
     pub fn text_of(&self, at: usize) -> &str {
         self.tokens.get(at).map_or("", |token| &self.text[token.range()])
@@ -31,7 +48,15 @@ impl Line {
     }
 
     pub fn is(&self, at: usize, section: Section) -> bool {
-        self.word(at).is_some_and(|word| words::is(word, section))
+        self.sections(at).has(section)
+    }
+
+    /// Those of a word. A variable has none.
+    pub fn sections(&self, at: usize) -> Sections {
+        self.tokens
+            .get(at)
+            .filter(|token| !token.is_variable())
+            .map_or_else(Sections::default, |token| token.sections)
     }
 
     pub fn is_variable(&self, at: usize) -> bool {
@@ -51,24 +76,36 @@ impl Line {
 
     /// Whether a token is the key in `key=value` or `"key": value`.
     pub fn is_key(&self, at: usize) -> bool {
-        let gap = self.gap_after(at);
-        ["=", " = ", "\":", "':", "\"=>"].iter().any(|sign| gap.starts_with(sign))
+        match self.tokens.get(at).map_or(&[][..], |token| &self.text.as_bytes()[token.end.into()..]) {
+            [b'=', ..] | [b' ', b'=', b' ', ..] | [b'"', b'=', b'>', ..] => true,
+            // In `open "notes": denied` the quotes are part of a sentence.
+            [b'"' | b'\'', b':', ..] => !matches!(self.gap_before(at), " \"" | " '"),
+            _ => false,
+        }
     }
 
     /// The key that a token is the value of.
     pub fn key_of(&self, at: usize) -> Option<&str> {
-        let gap = self.gap_before(at);
-        let is_empty = gap.starts_with("= ") || gap.contains([',', ';', '{']);
-        self.word_before(at).filter(|_| self.is_key(at - 1) && !is_empty && !self.is_key(at))
+        let is_empty = |gap: &str| gap.starts_with("= ") || gap.contains([',', ';', '{']);
+        let is_value = at > 0 && self.is_key(at - 1) && !is_empty(self.gap_before(at)) && !self.is_key(at);
+        is_value.then(|| self.word_before(at)).flatten()
     }
 
     /// The tokens of the quotation that a token opens.
     pub fn quotation(&self, at: usize) -> Option<Range<usize>> {
         let opening = self.gap_before(at);
-        let quote = opening.chars().next_back().filter(|last| matches!(last, '"' | '\'' | '“'))?;
-        let closing = if quote == '“' { '”' } else { quote };
+        let closing = match opening.chars().next_back()? {
+            quote @ ('"' | '\'' | '`') => quote,
+            '“' => '”',
+            '‘' => '’',
+            '「' => '」',
+            '《' => '》',
+            _ => return None,
+        };
         let is_apostrophe = opening.len() == 1 && at > 0;
-        let last = (at..self.tokens.len()).find(|&last| self.gap_after(last).contains(closing))?;
+        let last = (at..self.tokens.len())
+            .take(LONGEST_QUOTATION)
+            .find(|&last| self.gap_after(last).contains(closing))?;
         (!is_apostrophe).then_some(at..last + 1)
     }
 
@@ -80,7 +117,14 @@ impl Line {
         (0..self.tokens.len()).filter_map(|at| self.word(at))
     }
 
-    /// The text with a mark for each run of variables, and single spaces.
+    pub fn has_trouble(&self) -> bool {
+        // A plain word has been looked up already.
+        let is_compound = |word: &str| !word.bytes().all(|byte| byte.is_ascii_lowercase());
+        (0..self.tokens.len()).any(|at| self.is(at, Section::Trouble))
+            || self.words().any(|word| is_compound(word) && words::is_trouble(word))
+    }
+
+    /// The text with a mark for each run of variables, single spaces, and no control character.
     pub fn template(&self) -> String {
         let mut template = String::new();
         let mut run = 0;
@@ -96,6 +140,7 @@ impl Line {
             }
         }
         template.push_str(self.gap_before(self.tokens.len()));
-        template.split_whitespace().collect::<Vec<_>>().join(" ")
+        let pieces = template.split(|between: char| between.is_whitespace() || between.is_control());
+        pieces.filter(|piece| !piece.is_empty()).collect::<Vec<_>>().join(" ")
     }
 }

@@ -3,6 +3,7 @@
 //! `entries` joins stack traces to their lines, `scan` masks what has digits or is a path, `mask` the words that one
 //! line shows to be variables, and `fold` those that only a comparison of lines shows. `table` holds the result.
 
+mod census;
 mod chinese;
 mod codes;
 mod entries;

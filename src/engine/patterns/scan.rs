@@ -3,13 +3,14 @@
 use std::ops::Range;
 
 use super::codes;
+use super::words::{Sections, leading_bytes};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
     Word,
     /// It has digits, yet it tells events apart: `404`, `ORA-00942`.
     Code,
-    /// A number that would pass for an HTTP status. It is one unless other numbers turn up in its place.
+    /// A number that would pass for the status of HTTP, SMTP or FTP. It is one unless other numbers turn up in its place.
     Guess,
     Variable,
 }
@@ -20,6 +21,8 @@ pub struct Token {
     pub start: u16,
     pub end: u16,
     pub kind: Kind,
+    /// Looked up only once the token is in a `Line`, which most tokens never are.
+    pub sections: Sections,
 }
 
 impl Token {
@@ -97,7 +100,7 @@ pub fn scan(text: &str, tokens: &mut Vec<Token>) {
                 at += 1;
             }
             if seen & SLASH != 0 && is_path(&bytes[start..at]) {
-                at = end_of_path(bytes, at);
+                at = end_of_path(bytes, start..at);
                 kind = Kind::Variable;
                 // The scheme or the drive belongs to the path.
                 if start > 1 && bytes[start - 1] == b':' && begins_after_scheme(bytes, start, tokens) {
@@ -107,7 +110,7 @@ pub fn scan(text: &str, tokens: &mut Vec<Token>) {
                 at = start + length;
             } else if seen & DIGIT != 0 {
                 let word = &text[start..at];
-                may_have_status |= seen == DIGIT && codes::is_http_status(word);
+                may_have_status |= seen == DIGIT && codes::may_be_status(word);
                 kind = if seen & (LOWER | UPPER) == 0 {
                     Kind::Variable
                 } else {
@@ -120,7 +123,7 @@ pub fn scan(text: &str, tokens: &mut Vec<Token>) {
                 continue;
             }
         }
-        tokens.push(Token { start: start as u16, end: at as u16, kind });
+        tokens.push(Token { start: start as u16, end: at as u16, kind, sections: Sections::default() });
     }
     if may_have_status {
         codes::mark_http_status(text, tokens);
@@ -151,18 +154,25 @@ fn is_path(word: &[u8]) -> bool {
         || word[..word.len() - 1].iter().any(|byte| matches!(byte, b'.' | b'\\' | b'~'))
 }
 
-/// A URL's query and fragment vary with it.
-fn end_of_path(bytes: &[u8], at: usize) -> usize {
-    let Some(&next) = bytes.get(at) else { return at };
-    let ends = |byte: &u8| match next {
-        b'?' | b'#' | b'&' => {
-            matches!(byte, 0..=b' ' | b'"' | b'\'' | b')' | b']' | b'>' | b'|' | b',' | 0xe3 | 0xef)
-        }
-        // A folder or a file with a Chinese name.
-        0xe4..=0xe9 if class(bytes[at - 1]) == SLASH => class(*byte) == BREAK || matches!(byte, 0xe3 | 0xef),
-        _ => true,
-    };
-    let end = bytes[at..].iter().position(ends).map_or(bytes.len(), |length| at + length);
+/// A URL's port, query and fragment vary with it, and so does the rest of `/wiki/Go_(game)`.
+fn end_of_path(bytes: &[u8], Range { start, end: at }: Range<usize>) -> usize {
+    let length_until = |ends: fn(u8) -> bool| bytes[at..].iter().take_while(|&&byte| !ends(byte)).count();
+    let ends_url =
+        |byte| matches!(byte, 0..=b' ' | b'"' | b'\'' | b')' | b']' | b'>' | b'|' | b',' | 0xe3 | 0xef);
+    let end = at
+        + match bytes[at..] {
+            [b'?' | b'#' | b'&', ..] => length_until(ends_url),
+            [b':', b'0'..=b'9', ..] if bytes[start..].starts_with(b"//") => length_until(ends_url),
+            [b';', ..] if bytes[at..].starts_with(b";jsessionid=") => length_until(ends_url),
+            [b'(', ..] if bytes[at - 1] == b'_' => {
+                length_until(|byte| matches!(byte, 0..=b' ' | b'"' | b'\''))
+            }
+            // A folder or a file with a Chinese name.
+            [0xe4..=0xe9, ..] if class(bytes[at - 1]) == SLASH => {
+                length_until(|byte| class(byte) == BREAK || matches!(byte, 0xe3 | 0xef))
+            }
+            _ => return at,
+        };
     // In `读取/数据/报表.xlsx失败` the path ends with its extension.
     let dot = bytes[at..end].iter().rposition(|&byte| byte == b'.').map_or(end, |dot| at + dot);
     bytes[dot..end].iter().position(|byte| !byte.is_ascii()).map_or(end, |length| dot + length)
@@ -180,7 +190,7 @@ pub fn signature(text: &str, tokens: &[Token]) -> u64 {
     for token in tokens.iter().filter(|token| !token.is_variable()) {
         let Range { mut start, end } = token.range();
         while start < end {
-            let piece = sixteen_bytes(&text.as_bytes()[start..]) << (128 - 8 * (end - start).min(16));
+            let piece = leading_bytes(&text.as_bytes()[start..], (end - start).min(16));
             let product =
                 u128::from(piece as u64 ^ hash ^ SEEDS[0]) * u128::from((piece >> 64) as u64 ^ SEEDS[1]);
             hash = product as u64 ^ (product >> 64) as u64;
@@ -189,12 +199,6 @@ pub fn signature(text: &str, tokens: &[Token]) -> u64 {
         hash = hash.wrapping_add(1);
     }
     hash
-}
-
-/// Reading past a word's end and shifting the excess out spares a branch on its length.
-fn sixteen_bytes(bytes: &[u8]) -> u128 {
-    let padded = || bytes.iter().rfold(0, |piece, &byte| piece << 8 | u128::from(byte));
-    bytes.first_chunk().map_or_else(padded, |&chunk| u128::from_le_bytes(chunk))
 }
 
 pub fn hash_of(word: &[u8]) -> u64 {

@@ -4,12 +4,13 @@ use std::cmp::Reverse;
 
 use rustc_hash::FxHashMap;
 
+use super::census::Census;
 use super::entries::Entry;
 use super::fold::{Contexts, mask_twins};
 use super::line::Line;
 use super::mask::mask_evident;
 use super::scan::{Token, scan, signature};
-use super::{EXAMPLE_BYTES, MAX_PATTERNS, Pattern, Patterns, words};
+use super::{EXAMPLE_BYTES, MAX_PATTERNS, Pattern, Patterns};
 use crate::engine::input::Place;
 
 /// Roughly the memory that the shapes may take, with what folding them needs.
@@ -17,7 +18,7 @@ const MAX_BYTES: usize = 40 << 20;
 const BYTES_PER_TOKEN: usize = 40;
 const MAX_SHORTCUTS: usize = 400_000;
 /// Each round can expose another variable of a line.
-const ROUNDS: usize = 4;
+const ROUNDS: usize = 6;
 const OVERFLOW_TEMPLATES: [&str; 2] =
     ["(other lines, too varied to fold)", "(other errors and warnings, too varied to fold)"];
 
@@ -68,7 +69,9 @@ pub struct Table {
     times_full: u32,
     next_fold: u32,
     ledger: Option<Ledger>,
+    /// Kept from line to line for their memory.
     tokens: Vec<Token>,
+    line: Line,
 }
 
 impl Table {
@@ -100,9 +103,10 @@ impl Table {
         if self.shortcuts.len() >= MAX_SHORTCUTS {
             self.shortcuts.clear();
         }
-        let mut line = Line { text: text.into(), tokens: self.tokens.clone() };
-        mask_evident(&mut line);
-        self.contexts.apply(&mut line);
+        let line = &mut self.line;
+        line.replace(text, &self.tokens);
+        mask_evident(line);
+        self.contexts.apply(line);
         let index = *self.by_signature.entry(signature(&line.text, &line.tokens)).or_insert_with(|| {
             let id = self.ledger.as_mut().map_or(0, |ledger| {
                 ledger.merged_into.push(ledger.merged_into.len() as u32);
@@ -110,10 +114,10 @@ impl Table {
             });
             let example =
                 &entry.text[..entry.text.floor_char_boundary(entry.first_line_bytes.min(EXAMPLE_BYTES))];
-            let is_trouble = line.words().any(words::is_trouble);
+            let is_trouble = line.has_trouble();
             let shape = Shape {
                 id,
-                line,
+                line: line.clone(),
                 example: example.into(),
                 place: entry.place,
                 lines: 0,
@@ -162,16 +166,22 @@ impl Table {
     }
 
     fn fold(&mut self) {
+        let census = Census::of(self.shapes.iter().map(|shape| &shape.line));
         for _ in 0..ROUNDS {
-            let learned = self.contexts.learn(self.shapes.iter().map(|shape| &shape.line));
+            let before = self.shapes.len();
+            let learned = self.contexts.learn(self.shapes.iter().map(|shape| &shape.line), &census);
             if learned {
                 self.shapes.iter_mut().for_each(|shape| self.contexts.apply(&mut shape.line));
                 self.merge_equal();
             }
             let mut lines: Vec<_> = self.shapes.iter_mut().map(|shape| &mut shape.line).collect();
-            if mask_twins(&mut lines) {
+            let masked = mask_twins(&mut lines, &census);
+            if masked {
                 self.merge_equal();
-            } else if !learned {
+            }
+            // A log without patterns always has a little more to learn, and each round of it is slow.
+            let is_futile = self.shapes.len() > MAX_PATTERNS / 4 && self.shapes.len() > before - before / 10;
+            if is_futile || !(learned || masked) {
                 break;
             }
         }
@@ -181,7 +191,8 @@ impl Table {
     fn merge_equal(&mut self) {
         self.shortcuts.clear();
         self.by_signature.clear();
-        for shape in std::mem::take(&mut self.shapes) {
+        let room = Vec::with_capacity(self.shapes.len());
+        for shape in std::mem::replace(&mut self.shapes, room) {
             let next = self.shapes.len() as u32;
             let index =
                 *self.by_signature.entry(signature(&shape.line.text, &shape.line.tokens)).or_insert(next);

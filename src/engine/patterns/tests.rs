@@ -57,6 +57,24 @@ fn variables_fold() {
         ("E0102 10:00:0{} 1 main.go:12] sync failed", "1.5|2.7"),
         ("[错误] 用户{}登录失败", "张三|王小明|ada|1001"),
         ("[信息] 用户：{}，耗时12毫秒", "张三|李四"),
+        ("[信息] {}提交了审批单7", "张三|王小明|李四"),
+        ("[警告] 商品【{}】库存不足，收货人：赵敏", "苹果手机|笔记本电脑|蓝牙耳机"),
+        ("GET {} done", "/a|/wiki/Go_(game)|/a;jsessionid=ABC|http://10.0.0.1:80/login?next=home"),
+        (r#"{} [02/Jan/2027:10:00:00] "GET /a HTTP/1.1" 200 9 "-" "Uptime Robot""#, "::1 - ada|10.0.0.1 - -"),
+        ("10:00:00 INFO {} c.e.shop.Jobs : tick", "423 --- [   main]|17 --- [Thread-4]"),
+        ("Jan  2 10:00:00 atlas sshd[{}]: Accepted password", "203|7"),
+        ("session {} expired", "a1b2c3|qYzTbRkPwXa"),
+        ("msg=paid {}", "service=search plan=pro|service=envoy plan=basic|service=nginx plan=gold"),
+        (r#"vacuum of table "{}": done"#, "orders|carts|invoices"),
+        ("Out of memory: killed process 7 ({})", "java|chrome|mysqld|node|ruby"),
+        (
+            "upgrade started by {} today",
+            &('k'..='z')
+                .fold("deploy|ninja-build".to_string(), |names, letter| format!("{names}|{letter}ora")),
+        ),
+        ("Compiling {} v1.0", "serde|tokio|libc|rand|regex|syn|quote|itoa|log"),
+        (r#"msg="volume \"{}\" detached""#, "alpha|beta|gamma"),
+        (r#"{"stack":"a.Boom: x{}"}"#, r"\n\tat a.B.c(B.java:1)|\n\tat x.Y.z(Y.java:2)\n\t... 3 more"),
     ];
     for (form, values) in cases {
         let found = mine(lines(form, values)).patterns;
@@ -89,6 +107,16 @@ fn events_stay_apart() {
         ("user {} from 10.0.0.1", "ada|grace|login|logout|disconnected"),
         ("card payment failed: {}", "fraud|limit|cvv|stolen"),
         ("billing call failed ({})", "404|503"),
+        ("smtp reply {}", "250|421|550"),
+        ("card payment declined ({})", "fraud|limit|cvv|stolen"),
+        ("[错误] 支付失败（{}）", "风控拦截|银行维护|卡号有误"),
+        ("{}: neighbor 10.0.0.1 Down", "%BGP-5-ADJCHANGE|%OSPF-5-ADJCHG"),
+        ("lease of {} address 7", "IPv4|IPv6"),
+        (r#"{"ts":1,"what":"{}"}"#, "heartbeat|rollover"),
+        ("job 7 moved to={}", "idle|draining|failed"),
+        ("unit failed with result '{}'", "exit-code|signal|core-dump|watchdog"),
+        (r#"{"log":"\u001b[31m{}\u001b[0m tick"}"#, "INFO|ERROR"),
+        ("1798884000 - {} [17] tick", "INFO|ERROR"),
         ("dial failed reason={}", "dns|tls|quota|backlog"),
         ("event={} id=7", "oauth2_login|oauth2_logout|user.login|user.logout"),
         (r#"{"ts":1,"msg":"probe","n":2,"healthy":{}}"#, "true|false"),
@@ -109,6 +137,26 @@ fn events_stay_apart() {
         assert_eq!(merged.len(), names_may_fold, "{merged:#?}");
         assert!(merged.iter().all(|pattern| pattern.count == 2), "{merged:#?}");
     }
+}
+
+#[test]
+fn a_word_that_varies_before_many_messages_is_a_column() {
+    let messages = ["disk checked", "backup done", "cache warmed", "clock set"];
+    let patterns = |count: usize, names: &str| {
+        let log =
+            messages[..count].iter().flat_map(|message| lines(&format!("10:00 {{}} INFO {message}"), names));
+        mine(log).patterns.len()
+    };
+    assert_eq!(patterns(4, "web01|atlas"), 4);
+    assert_eq!(patterns(4, "hera|zeus|atlas"), 4);
+    assert_eq!(patterns(2, "web01|atlas"), 4);
+    assert_eq!(patterns(4, "inbound|outbound"), 8);
+}
+
+#[test]
+fn a_template_has_no_control_characters() {
+    let found = mine([r#"{"msg":"ring\u0007 twice\u009b"}"#]);
+    assert_eq!(found.patterns[0].template, r#"{"msg":"ring twice "}"#);
 }
 
 #[test]
@@ -134,6 +182,7 @@ fn a_stack_trace_belongs_to_the_line_that_began_it() {
         "panic: nil map\n\ngoroutine 1 [running]:\nmain.(*S).run(0x1)\n\t/a/main.go:9 +0x1d\ncreated by main.main\nexit status 2",
         "fail: App.Orders[0]\n      Saving failed\n      System.TimeoutException: slow\n         at App.Save() in C:\\a.cs:line 4",
         "10:00 ERROR failed\n\na.SqlException: duplicate\n  Detail: key exists\n\tat a.B.c(B.java:1)",
+        "10:00 ERROR failed\na.DaoException: \n### Error querying database.\n### SQL: select 1\n\tat a.B.c(B.java:1)",
         "10:00 错误 保存失败\nSystem.IO.IOException: 磁盘已满\n   在 App.Save(String path)",
         "Error: no file\n    at open (node:fs:1:3) {\n  code: 'ENOENT'\n}",
         "TypeError: x is not a function\n    at run (/a/b.js:1:2)\n    at /a/c.js:3:4",
@@ -200,7 +249,7 @@ proptest! {
 
     #[test]
     fn every_line_is_counted_once_where_it_is_assigned(log in prop::collection::vec(
-        r#"(\PC|[ -~]|[ \t:=/"\[\]\\}]|用户|张三|，|错误|é|user|ERROR|code|200|GET|\tat a\(|Caused by: |TypeError|Traceback \(most recent call last\)|E0102 10:|\\u){0,14}"#,
+        r#"(\PC|[ -~]|[ \t:=/"\[\]\\}]|用户|张三|，|错误|é|user|ERROR|code|200|GET|\tat a\(|Caused by: |TypeError|Traceback \(most recent call last\)|E0102 10:|\\u|\\n\\tat |提交|【|_\(){0,14}"#,
         0..30,
     )) {
         let found = mine(&log);

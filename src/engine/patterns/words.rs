@@ -27,6 +27,7 @@ pub enum Section {
 const HEADINGS: &str =
     "trouble level outcome verdict grammar preposition noun identity naming meaning thread unit date suffix";
 const LONGEST_WORD: usize = 16;
+const SHORTEST_GIBBERISH: usize = 10;
 const LONGEST_CHINESE_NAME: usize = 3;
 
 /// The sections that a word is in.
@@ -51,21 +52,35 @@ static VOCABULARY: LazyLock<FxHashMap<u128, Sections>> = LazyLock::new(|| {
         if let Some(heading) = word.strip_prefix('[').and_then(|word| word.strip_suffix(']')) {
             section = HEADINGS.split(' ').position(|known| known == heading).expect("a known section");
         } else {
-            vocabulary.entry(packed(word.as_bytes())).or_default().0 |= 1 << section;
+            vocabulary.entry(packed(word, word.len())).or_default().0 |= 1 << section;
         }
     }
     vocabulary
 });
 
-fn packed(word: &[u8]) -> u128 {
-    word.iter().fold(0, |packed, byte| packed << 8 | u128::from(byte.to_ascii_lowercase()))
+/// The word that `text` begins with, as one number and in lower case.
+fn packed(text: &str, length: usize) -> u128 {
+    const LETTER_BITS: u128 = u128::from_le_bytes([0x40; 16]);
+    let word = leading_bytes(text.as_bytes(), length);
+    word | (word & !(word >> 1) & LETTER_BITS) >> 1
+}
+
+/// From one to sixteen bytes as a number. Reading past them and shifting the excess out spares a branch on the length.
+pub fn leading_bytes(bytes: &[u8], length: usize) -> u128 {
+    let padded = || bytes.iter().rfold(0, |piece, &byte| piece << 8 | u128::from(byte));
+    bytes.first_chunk().map_or_else(padded, |&chunk| u128::from_le_bytes(chunk)) << (128 - 8 * length)
+}
+
+/// The sections of the word that is the first `length` bytes of `text`.
+pub fn leading_sections(text: &str, length: usize) -> Sections {
+    if !(1..=LONGEST_WORD).contains(&length) {
+        return Sections::default();
+    }
+    VOCABULARY.get(&packed(text, length)).copied().unwrap_or_default()
 }
 
 pub fn sections(word: &str) -> Sections {
-    if word.len() > LONGEST_WORD {
-        return Sections::default();
-    }
-    VOCABULARY.get(&packed(word.as_bytes())).copied().unwrap_or_default()
+    leading_sections(word, word.len())
 }
 
 pub fn is(word: &str, section: Section) -> bool {
@@ -92,11 +107,19 @@ pub fn parts(word: &str) -> impl Iterator<Item = &str> {
 /// The sections of a word, or else those of its last part: `user_id` is an id.
 pub fn head_sections(word: &str) -> Sections {
     match sections(word) {
+        Sections(0) if word.starts_with(is_ideograph) => pairs(word).last().map(sections).unwrap_or_default(),
         Sections(0) => {
             parts(word).next().filter(|part| part.len() < word.len()).map(sections).unwrap_or_default()
         }
         known => known,
     }
+}
+
+/// Whether what follows this word is likely to say which one: `order`, `table`, `user_id`.
+pub fn names_a_thing(word: &str) -> bool {
+    let known = head_sections(word);
+    [Section::Noun, Section::Identity, Section::Naming].into_iter().any(|section| known.has(section))
+        && !known.has(Section::Meaning)
 }
 
 /// How much would be lost by masking a word, least first.
@@ -105,7 +128,7 @@ pub enum Weight {
     /// Not known to mean anything: it may be somebody's or something's name.
     Name,
     Noun,
-    /// An identifier from a program, such as `onResume`.
+    /// An identifier from a program, such as `onResume`, or a Chinese phrase with no listed word.
     Identifier,
     Grammar,
     Outcome,
@@ -114,7 +137,7 @@ pub enum Weight {
 pub fn weight(word: &str) -> Weight {
     if !word.is_ascii() && word.starts_with(is_ideograph) {
         let by_length =
-            if word.chars().count() <= LONGEST_CHINESE_NAME { Weight::Name } else { Weight::Grammar };
+            if word.chars().count() <= LONGEST_CHINESE_NAME { Weight::Name } else { Weight::Identifier };
         return pairs(word).map(plain_weight).fold(by_length, Weight::max);
     }
     if is_errno(word) || (word.len() == 1 && word.as_bytes()[0].is_ascii_uppercase()) {
@@ -124,10 +147,11 @@ pub fn weight(word: &str) -> Weight {
         .fold((0, Weight::Name), |(count, weight), part| (count + 1, weight.max(plain_weight(part))));
     let is_random = count * 3 > word.len();
     let has_capitals = || word.bytes().skip(1).any(|byte| byte.is_ascii_uppercase());
+    let is_constant = || word.bytes().all(|byte| byte.is_ascii_uppercase() || b"_.".contains(&byte));
     match heaviest {
         _ if count <= 1 => heaviest,
         Weight::Outcome => Weight::Outcome,
-        _ if !word.bytes().any(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit()) => Weight::Grammar,
+        _ if is_constant() => Weight::Grammar,
         _ if is_random => Weight::Name,
         _ if has_capitals() => Weight::Identifier,
         Weight::Grammar if word.matches('.').count() < 2 => Weight::Identifier,
@@ -137,21 +161,37 @@ pub fn weight(word: &str) -> Weight {
 
 fn plain_weight(word: &str) -> Weight {
     let known = sections(word);
-    let ends_in = |ending: &str| {
-        word.len() > ending.len() + 3
-            && word.as_bytes()[word.len() - ending.len()..].eq_ignore_ascii_case(ending.as_bytes())
-    };
     if [Section::Trouble, Section::Level, Section::Outcome].into_iter().any(|section| known.has(section)) {
         Weight::Outcome
     } else if known.has(Section::Grammar) || known.has(Section::Preposition) {
         Weight::Grammar
     } else if known.has(Section::Noun) {
         Weight::Noun
-    } else if ["ed", "ing", "error", "exception"].into_iter().any(ends_in) {
+    } else if ["ed", "ing", "error", "exception"].iter().any(|ending| has_ending(word, ending)) {
         Weight::Outcome
     } else {
         Weight::Name
     }
+}
+
+/// A short word such as `Fred` or `king` only seems to have one.
+fn has_ending(word: &str, ending: &str) -> bool {
+    word.len() > ending.len() + 3
+        && word.as_bytes()[word.len() - ending.len()..].eq_ignore_ascii_case(ending.as_bytes())
+}
+
+/// `Compiling`, `loaded`. Not `failed` or `WARNING`, after which comes a cause.
+pub fn is_participle(word: &str) -> bool {
+    (has_ending(word, "ed") || has_ending(word, "ing")) && !is(word, Section::Trouble)
+}
+
+/// Whether a word is a key such as `qYzTbRkPwa`, which happens to have no digit.
+pub fn is_gibberish(word: &str) -> bool {
+    word.len() >= SHORTEST_GIBBERISH
+        && word.bytes().filter(u8::is_ascii_uppercase).count() * 3 > word.len()
+        && word.bytes().all(|byte| byte.is_ascii_alphabetic() || b"+/".contains(&byte))
+        && parts(word).count() * 3 > word.len()
+        && parts(word).all(|part| part.len() == 1 || sections(part).is_empty())
 }
 
 /// `ENOENT`, `SIGKILL` and their kind.
