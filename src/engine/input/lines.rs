@@ -158,8 +158,9 @@ impl<R: Read> Read for WithoutNul<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         loop {
             let count = self.0.read(buffer)?;
-            let Some(mut kept) = memchr::memchr(0, &buffer[..count]) else { return Ok(count) };
-            for at in kept..count {
+            let Some(first) = memchr::memchr(0, &buffer[..count]) else { return Ok(count) };
+            let mut kept = first;
+            for at in first..count {
                 buffer[kept] = buffer[at];
                 kept += usize::from(buffer[at] != 0);
             }
