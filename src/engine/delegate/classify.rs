@@ -8,7 +8,7 @@ use super::label::{self, Choice, label_shortened};
 use super::material::chunks;
 use super::rows::{self, Group, Row};
 use super::shorten::shorten;
-use super::{Error, Worker, naming};
+use super::{Error, Worker, merging, naming};
 use crate::engine::guard::secrets;
 use crate::engine::input::Place;
 use crate::engine::patterns::{Miner, Pattern, unescape};
@@ -143,7 +143,9 @@ impl Classifier<'_> {
         names.iter_mut().for_each(|name| drop(name.take_if(|name| name.is_none())));
         self.name_open("classifying again", lines, &mut names, size.min(failed).div_ceil(2)).await?;
 
-        let (labels, merged) = naming::merge(given(&names));
+        let (labels, mut merged) = merging::merge(given(&names));
+        let named = lines.iter().zip(&names).filter(|(_, name)| matches!(name, Some(Some(_))));
+        merging::gather(&labels, &mut merged, &named.map(|(line, _)| line.text).collect::<Vec<_>>());
         let mut merged = merged.into_iter();
         let choice = |name: &Named| name.as_ref()?.as_ref().map_or(Some(Choice::Failed), |_| merged.next());
         Ok(Some((labels, names.iter().map(choice).collect())))
@@ -162,7 +164,7 @@ impl Classifier<'_> {
         let tokens = |&index: &usize| worker.tokens(lines[index].text);
         let room = worker.room(naming::FIXED_TOKENS + worker.tokens(self.task));
         let batches = chunks(&open, size, room, |index| 2 * tokens(index) + naming::NAME_TOKENS);
-        let suggested = naming::established(given(names));
+        let suggested = merging::established(given(names));
         let name_batch =
             |batch: &[usize]| self.name_batch(batch.iter().map(|&index| lines[index]).collect(), &suggested);
         let asked: Vec<_> = batches.iter().map(|batch| name_batch(batch)).collect();

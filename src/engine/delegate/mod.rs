@@ -19,6 +19,7 @@ mod job;
 mod journal;
 mod label;
 mod material;
+mod merging;
 mod naming;
 mod outcome;
 mod passages;
