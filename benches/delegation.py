@@ -85,18 +85,26 @@ class Client:
             [*command, "mcp"], cwd=folder, stdin=subprocess.PIPE, stdout=subprocess.PIPE
         )
         client = {"name": "bench", "version": "1"}
-        hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client}
+        hello = {
+            "protocolVersion": "2025-06-18",
+            "capabilities": {},
+            "clientInfo": client,
+        }
         self.call("initialize", hello)
         self.send({"method": "notifications/initialized"})
 
     def send(self, message: Json) -> None:
         assert self.process.stdin
-        self.process.stdin.write(json.dumps({"jsonrpc": "2.0"} | message).encode() + b"\n")
+        self.process.stdin.write(
+            json.dumps({"jsonrpc": "2.0"} | message).encode() + b"\n"
+        )
         self.process.stdin.flush()
 
     def call(self, method: str, params: Json) -> None:
         assert self.process.stdout
-        self.send({"id": time.perf_counter_ns() % 2**31, "method": method, "params": params})
+        self.send(
+            {"id": time.perf_counter_ns() % 2**31, "method": method, "params": params}
+        )
         reply = json.loads(self.process.stdout.readline())
         if "error" in reply or reply["result"].get("isError"):
             raise SystemExit(f"{method} failed: {reply}")
@@ -114,7 +122,11 @@ def write_material(folder: Path) -> None:
         for n in range(10 * LOG_LINES)
     ]
     share = len(lines) // FILES
-    files = {"page.log": lines[:100], "small.log": lines[:LOG_LINES], "large.log": lines}
+    files = {
+        "page.log": lines[:100],
+        "small.log": lines[:LOG_LINES],
+        "large.log": lines,
+    }
     files |= {f"logs/{n}.log": lines[n * share : (n + 1) * share] for n in range(FILES)}
     (folder / "logs").mkdir()
     for name, part in files.items():
@@ -140,7 +152,12 @@ def report(command: list[str], folder: Path, runs: int) -> None:
     print(f"| start to the `initialize` reply | {started} | |")
     print(f"| `tools/list` | {listed} | |")
     for title, task, kind, path, passages in JOBS:
-        job = {"task": task, "kind": kind, "collect": {"path": path}, "passages": passages}
+        job = {
+            "task": task,
+            "kind": kind,
+            "collect": {"path": path},
+            "passages": passages,
+        }
         call = {"name": "subagent_local", "arguments": job}
         line = [*command, "delegate", task, "--kind", kind, "--path", path]
         line += ["--passages"] if passages else []
@@ -157,11 +174,19 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=5)
     args = parser.parse_args()
     stub = ThreadingHTTPServer(("127.0.0.1", 0), Stub)
-    multiprocessing.get_context("fork").Process(target=stub.serve_forever, daemon=True).start()
+    multiprocessing.get_context("fork").Process(
+        target=stub.serve_forever, daemon=True
+    ).start()
     with tempfile.TemporaryDirectory() as scratch:
         write_material(Path(scratch))
         endpoint = f"http://127.0.0.1:{stub.server_port}"
-        command = [str(args.binary.resolve()), "--home", f"{scratch}/home", "--endpoint", endpoint]
+        command = [
+            str(args.binary.resolve()),
+            "--home",
+            f"{scratch}/home",
+            "--endpoint",
+            endpoint,
+        ]
         report(command, Path(scratch), args.runs)
 
 

@@ -39,8 +39,9 @@ come from \`corpora/logs/web.tsv\`, which is model-written and model-labelled, w
 A row is scored as the cause that its label names, or else as the cause of its example line, so a cause can count as
 found under a poor label. The sum of the rows shows counting errors alone. The count error by cause adds up each
 cause's distance from its true count, so it also holds the lines under a wrong label; giving no answer scores 115.
-It does not mind a cause that is split over several rows. The number of rows and the lines in their cause's largest
-row show that. Causes that dsh-bench names in its last row, past the limit on rows, count as rows here.
+It does not mind a split cause, so one row for each pattern would score 0. Judge the grouping by the number of rows and
+by the lines in their cause's largest row, and the labels by reading them. Causes that dsh-bench names in its last
+row, past the limit on rows, count as rows here.
 
 $results
 REPORT
