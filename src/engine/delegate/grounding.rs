@@ -117,8 +117,8 @@ impl Vocabulary {
         let has = |word: &str| words::stems(word).iter().all(|stem| self.stems.binary_search(stem).is_ok());
         // Logs write "Mar" and "Mon".
         let is_date = word.ends_with("day") || MONTHS.split(' ').any(|month| month == word);
-        !(is_small(word) || has(word) || has(word.trim_end_matches('s')) || has(&format!("{word}s")))
-            && !(is_date && has(words::first_chars(word, 3)))
+        let forms = [word, word.trim_end_matches('s'), &format!("{word}s")];
+        !(is_small(word) || forms.into_iter().any(has) || is_date && has(words::first_chars(word, 3)))
     }
 }
 

@@ -1,13 +1,14 @@
 //! The forms in which a secret stands on one line.
 
 use std::ops::Range;
-use std::sync::{LazyLock, OnceLock};
+use std::sync::LazyLock;
 
-use regex::{Regex, RegexSet};
+use aho_corasick::AhoCorasick;
+use regex::Regex;
 
 use super::value::{Value, has_digit, is_stand_in, looks_chosen, looks_generated, looks_random};
 
-/// Names whose value is a secret, whatever it looks like.
+/// Names whose value is a secret, whatever it looks like. Each of these and of the next has one of [`NAME_CUES`].
 pub const PASSWORD: &str = concat!(
     r"(?i-u:pass(?:w(?:or)?d|phrase|code)|pwd|[_.-](?:pass|pw)|[_-]secret|\bpsk|requirepass|masterauth",
     r"|(?:api|access|secret|signing|encryption)[_-]?key|(?:api|access|auth|refresh|private)[_-]?token)",
@@ -21,32 +22,8 @@ pub const TOKEN: &str = concat!(
 /// What stands between a name and its value, in any syntax and with Markdown's bold around either.
 const ASSIGNED: &str = r#"(?:\\*["']|&quot;|%22|\\u0022)?(?:[\]】]|%5[Dd]|\*\*|（[^）\n]*）| \([a-z ]+\)| is|[是为])?[ \t]*(?:: ?&?[Ss]tr(?:ing)? ?=|=>|->|:=|={1,3}|[:：＝]|%3[ADad]|\\u003[Dd])(?:\*\* )?(?:[ \t]|　)*"#;
 /// A name that ends in one of these holds a fact about a secret.
-const FACTS: &[&str] = &[
-    "file",
-    "path",
-    "dir",
-    "url",
-    "uri",
-    "endpoint",
-    "name",
-    "id",
-    "arn",
-    "ref",
-    "type",
-    "at",
-    "time",
-    "date",
-    "ms",
-    "expires",
-    "expiry",
-    "algorithm",
-    "method",
-    "version",
-    "policy",
-    "count",
-    "error",
-    "exception",
-];
+const FACTS: &str = "file path dir url uri endpoint name id arn ref type at time date ms expires expiry algorithm method \
+    version policy count error exception";
 /// A rejected value is searched again, as it may hold the next name. One longer than this would take too long.
 const SEARCHED_AGAIN_BYTES: usize = 256;
 
@@ -58,25 +35,48 @@ enum Secret {
 }
 use Secret::{After, Inside};
 
-fn table() -> Vec<(String, Secret)> {
+struct Rule {
+    pattern: Regex,
+    secret: Secret,
+}
+
+/// Rules that can match only a text with one of `cues` in it, in any case. Most lines have none, and most jobs never
+/// compile most rules.
+struct Family {
+    cues: &'static [&'static str],
+    rules: LazyLock<Vec<Rule>>,
+}
+
+static SELF_EVIDENT: LazyLock<Vec<Rule>> = LazyLock::new(self_evident);
+static FAMILIES: [Family; 4] = [
+    Family { cues: &["@", "jdbc:oracle", "sqlplus", "expdp", "impdp"], rules: LazyLock::new(in_addresses) },
+    Family { cues: &["authorization", "bearer", "basic", "cookie"], rules: LazyLock::new(in_headers) },
+    Family {
+        cues: &[" -p", " -a", " -w", " -u", "--user", " pass:", "net user", "echo ", "htpasswd"],
+        rules: LazyLock::new(in_commands),
+    },
+    Family { cues: NAME_CUES, rules: LazyLock::new(named) },
+];
+#[rustfmt::skip]
+const NAME_CUES: &[&str] = &[
+    "pass", "pw", "psk", "secret", "token", "key", "auth", "credential", "signature", "cookie", "sess", "identified",
+    "securestring", "sig=", "sk=", "sk:", "sk\"", "密", "钥", "鑰", "口令", "令牌", "授权码", "验证码",
+];
+
+fn compiled<const N: usize>(rules: [(&str, Secret); N]) -> Vec<Rule> {
+    // Word boundaries of ASCII keep the search on the regex engine's fast path.
+    let compile = |pattern: &str| Regex::new(&pattern.replace(r"\b", r"(?-u:\b)")).expect("a fixed pattern");
+    rules.into_iter().map(|(pattern, secret)| Rule { pattern: compile(pattern), secret }).collect()
+}
+
+fn self_evident() -> Vec<Rule> {
     let prefixed = concat!(
         r"\b(?:(?:AKIA|ASIA)[A-Z0-9]{16}|(?:LTAI|AKID|AKLT|AIza|GOCSPX-|ya29\.|AGE-SECRET-KEY-|pypi-AgE|hv[sb]\.|SG\.)[A-Za-z0-9_.-]{12,}",
         r"|(?:gh[pousr]|github_pat|hf|npm|gsk|glsa|whsec|shpat|dop_v1|dckr_pat|[sr]k_live|[sr]k_test)_[A-Za-z0-9_-]{20,}",
         r"|(?:glpat|glrt|xox[abeprs]|xapp|xai|pplx|sk)-[A-Za-z0-9_-]{10,}",
         r"|eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_.-]{2,})",
     );
-    // A program, any of its other arguments, and the flag that takes its password.
-    let flags = [
-        ("mysql[a-z]*|mariadb|7z", "-p"),
-        ("sshpass|docker login|mongo[a-z]*|az login", "-p +"),
-        ("redis-cli", "-a +"),
-        ("sqlcmd|bcp|ipmitool|zip|unzip", "-P +"),
-        ("ldap[a-z]+", "-w +"),
-    ];
-    let flags =
-        flags.map(|(program, flag)| format!(r"\b(?:{program})(?:\.exe)? (?:[^\r\n|;]*? )?{flag}")).join("|");
-    let any = |_: &str, _: &Value| true;
-    let rules: [(&str, Secret); _] = [
+    compiled([
         (
             r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?:(?:-?[^-])*-----END [A-Z ]*PRIVATE KEY[A-Z ]*-----|(?:(?:[ \t\r\n]|\\[rn])+[A-Za-z0-9+/=]{16,})*)",
             Inside(|_| true),
@@ -90,6 +90,11 @@ fn table() -> Vec<(String, Secret)> {
             r"(?:hooks\.slack\.com/services/|discord\.com/api/webhooks/|/bot/v2/hook/|telegram\.org/bot)([A-Za-z0-9/:_-]{16,})",
             Inside(|_| true),
         ),
+    ])
+}
+
+fn in_addresses() -> Vec<Rule> {
+    compiled([
         (r#"://[^ \t\r\n/:"]*:([^ \t\r\n/"]+)@"#, Inside(|password| !is_stand_in(password))),
         // With a slash in it, a password must not begin like a port.
         (r#"://[A-Za-z0-9_.-]+:([0-9]*[A-Za-z][^ \t\r\n"@]*)@"#, Inside(|password| !is_stand_in(password))),
@@ -100,7 +105,15 @@ fn table() -> Vec<(String, Secret)> {
             r"[A-Za-z0-9_]:([^ \t\r\n:]+)@(?:tcp|unix)\(|(?:jdbc:oracle:[a-z]+:|\b(?:sqlplus|expdp|impdp) (?:-[A-Za-z] )?)[A-Za-z0-9_]+/([^ \t\r\n@]+)",
             Inside(|password| !is_stand_in(password)),
         ),
-        (&format!(r#"(?i-u:authorization){ASSIGNED}\[?\\*["']?(?i-u:bearer|basic|token) +"#), After(any)),
+    ])
+}
+
+fn in_headers() -> Vec<Rule> {
+    compiled([
+        (
+            &format!(r#"(?i-u:authorization){ASSIGNED}\[?\\*["']?(?i-u:bearer|basic|token) +"#),
+            After(|_, _| true),
+        ),
         (r"\b(?i-u:bearer|basic)(?: +|%20)([A-Za-z0-9._~+/|:-]{8,}=*)", Inside(looks_generated)),
         (
             &format!(
@@ -112,17 +125,37 @@ fn table() -> Vec<(String, Secret)> {
             r#"(?i-u:cookie)\\*["']?: *\[?\\*["']?([^ \t\r\n"'=]+=[^ \t\r\n"';]+(?:; ?[^ \t\r\n"'=]+=[^ \t\r\n"';]+)*)"#,
             Inside(|_| true),
         ),
+    ])
+}
+
+fn in_commands() -> Vec<Rule> {
+    // A program, any of its other arguments, and the flag that takes its password.
+    let flags = [
+        ("mysql[a-z]*|mariadb|7z", "-p"),
+        ("sshpass|docker login|mongo[a-z]*|az login", "-p +"),
+        ("redis-cli", "-a +"),
+        ("sqlcmd|bcp|ipmitool|zip|unzip", "-P +"),
+        ("ldap[a-z]+", "-w +"),
+    ];
+    let flags =
+        flags.map(|(program, flag)| format!(r"\b(?:{program})(?:\.exe)? (?:[^\r\n|;]*? )?{flag}")).join("|");
+    compiled([
+        (
+            r#"(?:\bcurl (?:[^\r\n|;]*? )?(?:-u|-U|--user)[ =]*["']?[^ \t\r\n:]+:["']?|-pass(?:in|out)? pass:|\bnet user [^ \t\r\n]+ |\bhtpasswd -c?b[A-Za-z]* [!-~]+ [!-~]+ | -U ?[A-Za-z0-9_]+%)([^ \t\r\n"'/][^ \t\r\n"']*)|\becho ["']?([^|\r\n]+?)["']? *\| *(?:sudo -S|chpasswd|passwd|docker login)"#,
+            Inside(|value| !is_stand_in(value)),
+        ),
+        (&flags, After(|_, _| true)),
+    ])
+}
+
+fn named() -> Vec<Rule> {
+    compiled([
         (
             &format!(
                 r"(?:<|(?:key|name)=\x22)[A-Za-z0-9_:.-]*(?:{PASSWORD}|{TOKEN})\x22?(?: [^<>\r\n]*=[^<>\r\n]*)?>(?:<!\[CDATA\[([^\]\r\n]+)|([^<\r\n]+)</|([A-Za-z0-9][!-;=-~]*))"
             ),
             Inside(|value| !is_stand_in(value) && value.contains(char::is_alphanumeric)),
         ),
-        (
-            r#"(?:\bcurl (?:[^\r\n|;]*? )?(?:-u|-U|--user)[ =]*["']?[^ \t\r\n:]+:["']?|-pass(?:in|out)? pass:|\bnet user [^ \t\r\n]+ |\bhtpasswd -c?b[A-Za-z]* [!-~]+ [!-~]+ | -U ?[A-Za-z0-9_]+%)([^ \t\r\n"'/][^ \t\r\n"']*)|\becho ["']?([^|\r\n]+?)["']? *\| *(?:sudo -S|chpasswd|passwd|docker login)"#,
-            Inside(|value| !is_stand_in(value)),
-        ),
-        (&flags, After(any)),
         (
             &format!(
                 r#"(?:--[a-z-]*(?:pass(?:w(?:or)?d|phrase)?|token|secret|(?:api|access|secret)-?key)| -(?i-u:password|storepass|keypass))(?: +|", ?)|\b(?:requirepass|masterauth) +|\bENV [A-Z_]*(?:{PASSWORD}|{TOKEN}) +"#
@@ -145,7 +178,7 @@ fn table() -> Vec<(String, Secret)> {
                 let name = name.trim_end_matches(|c: char| !c.is_alphanumeric()).to_lowercase();
                 let is_plausible = value.text.contains(char::is_alphabetic) && looks_chosen(value.text);
                 (is_plausible || looks_random(value.text))
-                    && !FACTS.iter().any(|fact| name.ends_with(fact))
+                    && !FACTS.split(' ').any(|fact| name.ends_with(fact))
                     && !value.is_code_or_prose()
             }),
         ),
@@ -181,9 +214,7 @@ fn table() -> Vec<(String, Secret)> {
                 looks_chosen(value.text.split(|c: char| !c.is_ascii()).next().unwrap_or_default())
             }),
         ),
-    ];
-    // Word boundaries of ASCII keep the search on the regex engine's fast path.
-    rules.into_iter().map(|(pattern, secret)| (pattern.replace(r"\b", r"(?-u:\b)"), secret)).collect()
+    ])
 }
 
 fn is_password(name: &str, value: &Value) -> bool {
@@ -201,26 +232,30 @@ fn is_token(_: &str, value: &Value) -> bool {
     is_plausible && !value.is_code_or_prose()
 }
 
-/// One pass tells which rules a text concerns, and only those are ever compiled.
-struct Rules {
-    concerned: RegexSet,
-    each: Vec<(OnceLock<Regex>, Secret)>,
-}
-
 /// The ranges of secrets, in no order.
 pub fn find(text: &str) -> Vec<Range<usize>> {
-    static RULES: LazyLock<Rules> = LazyLock::new(|| {
-        let (patterns, each): (Vec<_>, _) =
-            table().into_iter().map(|(pattern, secret)| (pattern, (OnceLock::new(), secret))).unzip();
-        Rules { concerned: RegexSet::new(patterns).expect("fixed patterns"), each }
+    static CUES: LazyLock<(AhoCorasick, Vec<usize>)> = LazyLock::new(|| {
+        let cues = FAMILIES
+            .iter()
+            .enumerate()
+            .flat_map(|(index, family)| family.cues.iter().map(move |cue| (cue, index)));
+        let (cues, families): (Vec<&&str>, _) = cues.unzip();
+        (
+            AhoCorasick::builder().ascii_case_insensitive(true).build(cues).expect("a few short words"),
+            families,
+        )
     });
+    let ((cues, family_of), mut is_cued) = (&*CUES, FAMILIES.each_ref().map(|_| false));
+    cues.find_overlapping_iter(text).for_each(|cue| is_cued[family_of[cue.pattern().as_usize()]] = true);
+    let cued = FAMILIES
+        .iter()
+        .zip(is_cued)
+        .filter(|&(_, is_cued)| is_cued)
+        .flat_map(|(family, _)| family.rules.iter());
     let mut found = Vec::new();
-    for index in RULES.concerned.matches(text) {
-        let (pattern, secret) = &RULES.each[index];
-        let pattern =
-            pattern.get_or_init(|| Regex::new(&RULES.concerned.patterns()[index]).expect("a fixed pattern"));
+    for rule in SELF_EVIDENT.iter().chain(cued).filter(|rule| rule.pattern.is_match(text)) {
         let mut from = 0;
-        while let Some((range, is_secret)) = secret.next(pattern, text, from) {
+        while let Some((range, is_secret)) = rule.next(text, from) {
             let is_searched_again = !is_secret && range.start > from && range.len() <= SEARCHED_AGAIN_BYTES;
             from = if is_searched_again { range.start } else { range.end };
             found.extend(is_secret.then_some(range));
@@ -229,16 +264,16 @@ pub fn find(text: &str) -> Vec<Range<usize>> {
     found
 }
 
-impl Secret {
+impl Rule {
     /// The next candidate from `from` on, and whether it is a secret.
-    fn next(&self, pattern: &Regex, text: &str, from: usize) -> Option<(Range<usize>, bool)> {
-        Some(match self {
+    fn next(&self, text: &str, from: usize) -> Option<(Range<usize>, bool)> {
+        Some(match self.secret {
             Inside(confirms) => {
-                let candidate = pattern.captures_at(text, from)?.iter().flatten().last()?;
+                let candidate = self.pattern.captures_at(text, from)?.iter().flatten().last()?;
                 (candidate.range(), confirms(candidate.as_str()))
             }
             After(confirms) => {
-                let name = pattern.find_at(text, from)?;
+                let name = self.pattern.find_at(text, from)?;
                 match Value::at(text, name.end()) {
                     Some(value) if !is_stand_in(value.text) && confirms(name.as_str(), &value) => {
                         (value.with_further_words(), true)
