@@ -1,7 +1,7 @@
 //! Measure what a local model can do behind DeepSeek Harness (DSH), then run the engine that was measured.
 //!
 //! Imports go down this list, never up: [`cli`], [`serve`], [`ops`], [`report`], [`measure`], [`engine`],
-//! [`dsh`], [`launch`], [`store`], [`backend`].
+//! [`dsh`], [`launch`], [`store`], [`backend`], `util`.
 
 pub mod backend;
 pub mod cli;
@@ -13,3 +13,4 @@ pub mod ops;
 pub mod report;
 pub mod serve;
 pub mod store;
+mod util;

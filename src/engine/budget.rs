@@ -6,6 +6,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
+use crate::util::locked;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Usage {
@@ -90,12 +92,12 @@ impl Meter {
     }
 
     pub fn add(&self, usage: Usage) {
-        *self.spent.lock().expect("adding doesn't panic") += usage;
+        *locked(&self.spent) += usage;
     }
 
     pub fn usage(&self) -> Usage {
         let seconds = self.started.elapsed().as_millis() as f64 / 1000.0;
-        Usage { seconds, ..*self.spent.lock().expect("adding doesn't panic") }
+        Usage { seconds, ..*locked(&self.spent) }
     }
 
     pub fn remaining(&self) -> Budget {

@@ -12,6 +12,7 @@ pub use super::budget::{Budget, Usage};
 use super::tokens::Estimator;
 use crate::backend::{Backend, ChatRequest, Error, Message, ModelFacts, Patience, Reply, Result};
 use crate::store::calibration::SpeedFacts;
+use crate::util::locked;
 
 /// Covers loading the model and waiting behind another client's request.
 const BASE_WAIT: Duration = Duration::from_secs(120);
@@ -191,7 +192,7 @@ impl Llm {
             return Err(self.why_unfinished(started + reply.elapsed + allowed));
         };
         outcome?;
-        *self.overdue_since.lock().expect("no holder panics") = None;
+        *locked(&self.overdue_since) = None;
         if reply.is_cut() && request.max_tokens < wanted {
             return Err(Error::OutOfBudget);
         }
@@ -204,7 +205,7 @@ impl Llm {
         if due > Instant::now() {
             return Error::OutOfBudget;
         }
-        let overdue = self.overdue_since.lock().expect("no holder panics").get_or_insert(due).elapsed();
+        let overdue = locked(&self.overdue_since).get_or_insert(due).elapsed();
         if overdue > SHORTEST_STALL {
             Error::Stalled { seconds: overdue.as_secs() }
         } else {

@@ -13,6 +13,7 @@ use super::memory::Memory;
 use super::shell::typed_path;
 use crate::store::config::launch::{CacheType, LaunchConfig};
 use crate::store::identity;
+use crate::util::has_extension;
 
 /// Deep enough for `publisher/repository/quantisation/file` and the Hugging Face cache.
 const DEPTH: usize = 4;
@@ -160,7 +161,7 @@ fn gguf_files(root: &Path, depth: usize, unreadable: &mut Vec<Unreadable>) -> Ve
     let mut entries = walk.standard_filters(false).follow_links(true).max_depth(Some(depth)).build();
     let mut files: Vec<PathBuf> = (entries.by_ref().take(MAX_ENTRIES).flatten())
         .map(ignore::DirEntry::into_path)
-        .filter(|path| path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gguf")))
+        .filter(|path| has_extension(path, &["gguf"]))
         // macOS leaves a `._NAME` beside each file that it copies to a foreign disk.
         .filter(|path| {
             path.is_file() && !path.file_name().unwrap_or_default().to_string_lossy().starts_with("._")

@@ -14,6 +14,7 @@ use serde_json::Value;
 use crate::engine::tokens::Estimator;
 use crate::store::identity::sha256_hex;
 use crate::store::{hinted, text};
+use crate::util::collapse_whitespace;
 
 static CORPORA: Dir = include_dir!("$CARGO_MANIFEST_DIR/corpora");
 
@@ -135,7 +136,7 @@ type Rows = Result<Vec<(String, String)>, String>;
 
 /// An empty row is nothing; half a row is a mistake.
 fn row(number: usize, label: &str, line: &str) -> Option<Result<(String, String), String>> {
-    let label = label.split_whitespace().collect::<Vec<_>>().join(" ");
+    let label = collapse_whitespace(label);
     match (label.is_empty(), line.trim()) {
         (true, "") => None,
         (true, _) => Some(Err(format!("line {number} has no label"))),

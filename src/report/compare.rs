@@ -4,6 +4,7 @@ use super::calibration;
 use super::terminal::{NOT_MEASURED, bar, number, percentage, points, table};
 use crate::measure::compare::{Advice, Comparison, Difference, Group, Method, Outcome, Reading, Row, Unit};
 use crate::store::runs::ListedRun;
+use crate::util::counted;
 
 const BAR_WIDTH: usize = 8;
 pub const LEGEND: &str = "Brackets hold 95% intervals. Changes are against the first column: in points for a \
@@ -147,7 +148,7 @@ pub fn findings(comparison: &Comparison) -> Vec<String> {
             0 => "no figure can be compared; put both through the same experiment".into(),
             1 if real.is_empty() => "no real difference in the one figure that they share".into(),
             _ if real.is_empty() => format!("no real difference in {judged} figures"),
-            _ => format!("{real} of {judged} figure{}", if judged == 1 { "" } else { "s" }),
+            _ => format!("{real} of {}", counted(judged, "figure")),
         };
         format!("{} against {}: {words}.", comparison.subjects[index].name, comparison.subjects[0].name)
     };

@@ -3,6 +3,7 @@
 use super::terminal::{percent, spent};
 use crate::engine::delegate::{Answer, Body, Outcome, Row, RowKind, Verdict, clip, gist};
 use crate::store::calibration::Rating;
+use crate::util::counted;
 
 const EXAMPLE_CHARS: usize = 90;
 const QUOTE_CHARS: usize = 300;
@@ -91,7 +92,7 @@ fn ledger(outcome: &Outcome) -> Vec<String> {
     let Outcome { ledger, lines_covered, lines_matched, .. } = outcome;
     let mut parts = Vec::new();
     if ledger.files > 0 {
-        let files = if ledger.files == 1 { "1 file".into() } else { format!("{} files", ledger.files) };
+        let files = counted(ledger.files, "file");
         parts.push(format!(
             "{lines_covered} of {lines_matched} matched lines covered, {} read in {files}",
             ledger.lines_read

@@ -11,6 +11,7 @@ use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use crate::engine::llm::Usage;
 use crate::store::calibration::Estimate;
+use crate::util::{counted, locked};
 
 pub const NOT_MEASURED: &str = "not measured";
 const NO_BREAK_SPACE: &str = "\u{A0}";
@@ -136,10 +137,8 @@ pub fn or_not_measured(value: Option<impl ToString>) -> String {
 
 pub fn spent(usage: &Usage) -> String {
     let Usage { requests, prompt_tokens, output_tokens, seconds, .. } = usage;
-    let plural = if *requests == 1 { "" } else { "s" };
-    format!(
-        "{requests} request{plural}, {prompt_tokens} prompt and {output_tokens} output tokens, {seconds:.0} s"
-    )
+    let requests = counted(*requests, "request");
+    format!("{requests}, {prompt_tokens} prompt and {output_tokens} output tokens, {seconds:.0} s")
 }
 
 /// What a long job is doing, on stderr: a spinner on a terminal, else a line for each stage.
@@ -166,7 +165,7 @@ impl Progress {
             return spinner.set_message(message);
         }
         let stage = message.split(':').next().unwrap_or_default();
-        if std::mem::replace(&mut *self.stage.lock().expect("showing doesn't panic"), stage.into()) != stage {
+        if std::mem::replace(&mut *locked(&self.stage), stage.into()) != stage {
             let _ = std::io::Write::write_all(&mut std::io::stderr(), format!("{message}\n").as_bytes());
         }
     }

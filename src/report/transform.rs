@@ -7,6 +7,7 @@ use crate::engine::transform::{
     Estimate, FileReceipt, FileStatus, Health, LinkHealth, Receipt, Segments, Status, TextReceipt,
 };
 use crate::store::calibration::Freshness;
+use crate::util::counted;
 
 /// The JSON has all the rest.
 const MOST_FILES: usize = 10;
@@ -29,7 +30,7 @@ pub fn receipt(receipt: &Receipt) -> String {
     }
     if receipt.copied > 0 {
         let verb = if receipt.dry_run { "To copy" } else { "Copied" };
-        lines.push(format!("{verb} unchanged: {}.", count(receipt.copied, "other file")));
+        lines.push(format!("{verb} unchanged: {}.", counted(receipt.copied, "other file")));
     }
     if !receipt.skipped.is_empty() {
         let skipped = receipt.skipped.iter().map(|skipped| format!("{} ({})", skipped.file, skipped.reason));
@@ -91,7 +92,7 @@ fn segment_counts(segments: &Segments) -> String {
     let Segments { total, cached, changed, unchanged, failed } = segments;
     let parts = [(*changed, "changed"), (*unchanged, "returned unchanged"), (failed.len(), "failed")];
     let parts = parts.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!(", {count} {what}"));
-    let mut line = count(*total, "segment") + &parts.collect::<String>();
+    let mut line = counted(*total, "segment") + &parts.collect::<String>();
     if !failed.is_empty() {
         let mut places: Vec<_> = failed.iter().map(|failed| failed.line.to_string()).collect();
         places.dedup();
@@ -132,7 +133,7 @@ fn estimate(estimate: &Estimate, model: &str) -> String {
         None => format!("time not known until `dsh-bench {model}` has measured its speed"),
     };
     let tokens = estimate.prompt_tokens + estimate.output_tokens;
-    format!("Estimate for {model}: {}, {tokens} tokens, {time}.", count(estimate.requests, "request"))
+    format!("Estimate for {model}: {}, {tokens} tokens, {time}.", counted(estimate.requests, "request"))
 }
 
 fn spent(usage: &Usage, model: &str) -> String {
@@ -154,8 +155,4 @@ fn some_of(mut items: Vec<String>, most: usize, separator: &str) -> String {
     let more = items.len().saturating_sub(most);
     items.truncate(most);
     items.join(separator) + &if more > 0 { format!(" and {more} more") } else { String::new() }
-}
-
-fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }

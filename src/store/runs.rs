@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Home, hinted, text};
+use crate::util::locked;
 
 /// In bytes.
 const LONGEST_HEADER: u64 = 1 << 20;
@@ -226,7 +227,7 @@ impl Run {
     fn append(&self, line: &Line) -> Result<()> {
         let Some(file) = &self.file else { return Ok(()) };
         let text = serde_json::to_string(line)? + "\n";
-        let written = file.lock().expect("writing doesn't panic").write_all(text.as_bytes());
+        let written = locked(file).write_all(text.as_bytes());
         written
             .map_err(|error| hinted(format!("can't save the run: {error}"), "check that the disk has room"))
     }

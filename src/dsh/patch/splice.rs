@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::tree::{Form, Node};
 use crate::dsh::yaml;
+use crate::util::indentation;
 
 /// Turns a value that stands for "nothing" into a comment, until the entries in its place are gone again.
 const SET_ASIDE: &str = "# before dsh-bench: ";
@@ -129,10 +130,6 @@ fn line(text: &str, at: usize) -> &str {
 
 fn before(text: &str, at: usize) -> &str {
     &text[line_start(text, at)..at]
-}
-
-fn indentation(line: &str) -> usize {
-    line.len() - line.trim_start().len()
 }
 
 fn dash_column(text: &str, item: usize) -> Option<usize> {

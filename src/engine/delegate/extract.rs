@@ -12,6 +12,7 @@ use super::grounding::Source;
 use super::material::{self, Line, Material};
 use super::prompt::{Prompt, Reply, list_of, object, text_up_to};
 use super::{Error, Worker, words};
+use crate::util::first_chars;
 
 const MAX_INFERRED_FIELDS: usize = 8;
 const MAX_ANSWER_TOKENS: usize = 2_000;
@@ -48,10 +49,8 @@ pub async fn extract(
     let is_header = |line: &&Line| {
         line.line == 1 && [".csv", ".tsv"].iter().any(|end| line.file.to_lowercase().ends_with(end))
     };
-    let headers = files
-        .filter(is_header)
-        .map(|line| (line.file.clone(), words::first_chars(&line.text, 300)))
-        .collect();
+    let headers =
+        files.filter(is_header).map(|line| (line.file.clone(), first_chars(&line.text, 300))).collect();
     let answer_tokens = MAX_ANSWER_TOKENS.min(worker.window() / 3);
     let reserved = answer_tokens + worker.tokens(task) + 8 * fields.len() + 300;
     let extractor = Extractor { task, fields, headers, answer_tokens };

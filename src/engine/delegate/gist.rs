@@ -5,8 +5,9 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::words::{first_chars, is_unspaced};
+use super::words::is_unspaced;
 use crate::engine::patterns::tells_of_trouble;
+use crate::util::first_chars;
 
 /// The weight of a word for trouble, and of a message's first word. Any other word of a sentence weighs one.
 const TELLING: usize = 3;

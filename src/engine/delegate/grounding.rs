@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use super::material::Line;
 use super::words::{self, is_unspaced};
+use crate::util::{collapse_whitespace, first_chars};
 
 /// What an answer may add to the material's words.
 const SMALL_WORDS: &str = "yes no not none never true false an the it its they he she we you there this that these is are was \
@@ -118,7 +119,7 @@ impl Vocabulary {
         // Logs write "Mar" and "Mon".
         let is_date = word.ends_with("day") || MONTHS.split(' ').any(|month| month == word);
         let forms = [word, word.trim_end_matches('s'), &format!("{word}s")];
-        !(is_small(word) || forms.into_iter().any(has) || is_date && has(words::first_chars(word, 3)))
+        !(is_small(word) || forms.into_iter().any(has) || is_date && has(first_chars(word, 3)))
     }
 }
 
@@ -137,8 +138,7 @@ pub fn is_translation(one: &str, other: &str) -> bool {
 }
 
 fn fold(text: &str) -> String {
-    let spaced = text.split_whitespace().collect::<Vec<_>>().join(" ");
-    spaced.to_lowercase().replace(['‘', '’', '“', '”', '"', '`'], "'")
+    collapse_whitespace(text).to_lowercase().replace(['‘', '’', '“', '”', '"', '`'], "'")
 }
 
 /// Whether a value may begin or end at `offset`: not inside a word, and not inside a number such as 13.5.

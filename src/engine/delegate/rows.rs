@@ -9,9 +9,9 @@ use super::classify::{Classification, face};
 use super::label::OTHER;
 use super::material::Line;
 
-use super::words::first_chars;
 use crate::engine::guard::secrets;
 use crate::engine::patterns::Pattern;
+use crate::util::first_chars;
 
 const PATTERNS_SHOWN: usize = 3;
 const EXAMPLE_CHARS: usize = 500;

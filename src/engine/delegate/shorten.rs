@@ -5,7 +5,8 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex};
 
 use super::gist;
-use super::words::{first_chars, is_unspaced};
+use super::words::is_unspaced;
+use crate::util::first_chars;
 
 /// A long line keeps this much of its start, of its end, and of a message between them.
 const PART_CHARS: usize = 100;

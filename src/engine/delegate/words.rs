@@ -4,6 +4,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use crate::util::first_chars;
+
 /// Words are cut to this many letters, which makes "restarts" meet "restarted".
 const STEM_CHARS: usize = 6;
 
@@ -68,10 +70,6 @@ pub fn names_and_numbers(text: &str) -> impl Iterator<Item = &str> {
             || term.contains(|c: char| c.is_ascii_digit() || c == '_')
             || term.contains('.') && term.len() > 4
     })
-}
-
-pub fn first_chars(text: &str, count: usize) -> &str {
-    text.char_indices().nth(count).map_or(text, |(end, _)| &text[..end])
 }
 
 /// `text` on one line, cut to `chars` characters with a mark where it was longer.

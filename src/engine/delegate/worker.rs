@@ -17,6 +17,7 @@ use super::prompt::{Prompt, Reply};
 use crate::backend::Message;
 use crate::engine::guard::Caller;
 use crate::engine::llm::Llm;
+use crate::util::locked;
 
 /// Token counts are estimates, so material gets only this share of what is free.
 const SAFE_PERCENT: usize = 90;
@@ -181,12 +182,12 @@ impl Worker {
     pub(super) fn expect(&self, prompt_tokens: usize, output_tokens: usize) {
         let estimate =
             self.caller.llm().pace.map(|pace| pace.time(prompt_tokens as u64, output_tokens as u64));
-        self.progress.lock().expect("reporting doesn't panic").estimate = estimate;
+        locked(&self.progress).estimate = estimate;
     }
 
     pub(in crate::engine) fn report(&self, change: impl FnOnce(&mut Progress)) {
         if let Some(on_progress) = &self.on_progress {
-            let mut progress = self.progress.lock().expect("reporting doesn't panic");
+            let mut progress = locked(&self.progress);
             change(&mut progress);
             on_progress(&progress);
         }

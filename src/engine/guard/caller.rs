@@ -18,6 +18,7 @@ use crate::engine::llm::{Llm, Usage};
 use crate::engine::session::{Choice, Session};
 use crate::store::Home;
 use crate::store::config::Config;
+use crate::util::locked;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 
@@ -157,11 +158,11 @@ impl Caller {
 
     /// What a receipt should say about fallbacks.
     pub fn notes(&self) -> Vec<String> {
-        self.notes.lock().expect("noting doesn't panic").clone()
+        locked(&self.notes).clone()
     }
 
     fn note(&self, note: String) {
-        self.notes.lock().expect("noting doesn't panic").push(note);
+        locked(&self.notes).push(note);
     }
 
     async fn link(&self, index: usize) -> Option<&Llm> {
@@ -225,7 +226,7 @@ fn fell_back(failure: &impl std::fmt::Display, llm: &Llm) -> String {
 /// One for the whole process, so that the jobs of an MCP server share it.
 fn limiter(per_minute: NonZeroU32) -> Arc<DefaultDirectRateLimiter> {
     static LIMITERS: Mutex<BTreeMap<NonZeroU32, Arc<DefaultDirectRateLimiter>>> = Mutex::new(BTreeMap::new());
-    let mut limiters = LIMITERS.lock().expect("inserting doesn't panic");
+    let mut limiters = locked(&LIMITERS);
     limiters
         .entry(per_minute)
         .or_insert_with(|| RateLimiter::direct(Quota::per_minute(per_minute)).into())

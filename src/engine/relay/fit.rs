@@ -4,6 +4,7 @@ use crate::backend::{ChatRequest, Message};
 use crate::dsh::prompt;
 use crate::engine::tokens::Estimator;
 use crate::store::calibration::CharsPerToken;
+use crate::util;
 
 /// How every note about a cut opens.
 pub const CUT_NOTE: &str = "[dsh-bench shortened this to fit the context window.";
@@ -181,17 +182,9 @@ fn running(mut total: u32, mut sizes: Vec<u32>) -> Vec<u32> {
     sizes
 }
 
-/// The largest size to which the items can be capped so that they sum to at most `total`.
-fn fair_share(sizes: &[u32], mut total: u32) -> u32 {
-    let mut sizes = sizes.to_vec();
-    sizes.sort_unstable();
-    for (size, left) in sizes.iter().zip((1..=sizes.len() as u32).rev()) {
-        if *size > total / left {
-            return total / left;
-        }
-        total -= size;
-    }
-    u32::MAX
+fn fair_share(sizes: &[u32], total: u32) -> u32 {
+    util::fair_share(sizes.iter().map(|&size| size as usize), total as usize)
+        .map_or(u32::MAX, |share| share as u32)
 }
 
 /// The first whole lines of a result of `read`, so that the model can go on where they end.

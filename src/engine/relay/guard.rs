@@ -7,6 +7,7 @@ use super::prepare::Job;
 use crate::backend::{Message, ToolCall};
 use crate::dsh::prompt;
 use crate::engine::trim::json;
+use crate::util::first_chars;
 
 const QUOTED_CHARS: usize = 200;
 
@@ -31,10 +32,7 @@ impl Refusal {
         }
         let failures = failures(call, &arguments, messages);
         let error = failures.first().filter(|_| failures.len() >= job.repeat_limit)?;
-        Some(Self::Repeated {
-            times: failures.len(),
-            error: error.trim().chars().take(QUOTED_CHARS).collect(),
-        })
+        Some(Self::Repeated { times: failures.len(), error: first_chars(error.trim(), QUOTED_CHARS).into() })
     }
 
     /// The result that the model gets in place of the tool's.

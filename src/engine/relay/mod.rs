@@ -122,8 +122,3 @@ impl Relay {
         self.window.fetch_min(told, Ordering::Relaxed) > told
     }
 }
-
-/// No panic can leave these values half changed, so a poisoned lock is still good.
-pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

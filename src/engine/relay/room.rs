@@ -2,12 +2,13 @@
 
 use std::collections::VecDeque;
 
+use super::Relay;
 use super::fit::scaled;
 use super::prepare::Job;
-use super::{Relay, locked};
 use crate::backend::{ChatRequest, Error, Kind, Result, TokenCounts};
 use crate::engine::trim::LEDGER_OPENING;
 use crate::engine::window::CAUTIOUS;
+use crate::util::locked;
 
 const REMEMBERED_PROMPTS: usize = 32;
 /// The true size over the estimate: the least and the most that tokenizers give.

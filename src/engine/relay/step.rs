@@ -9,9 +9,10 @@ use super::fit::{Fitted, Original, scaled};
 use super::guard::Refusal;
 use super::partial::PartlySeen;
 use super::prepare::Job;
-use super::{Ending, Output, Piece, Relay, SQUEEZE, calls, leak, locked};
+use super::{Ending, Output, Piece, Relay, SQUEEZE, calls, leak};
 use crate::backend::{Error, Event, FinishReason, Message, Reply, Result, ToolCall};
 use crate::dsh::prompt::Injected;
+use crate::util::locked;
 
 const DEEPEST_SQUEEZE: f64 = 0.15;
 

@@ -5,6 +5,8 @@ use std::sync::LazyLock;
 
 use regex::bytes::{Captures, Regex};
 
+use crate::util::fair_share;
+
 /// The rest of a longer line is data, and says little about the change.
 const MAX_LINE_BYTES: usize = 200;
 /// A message of a few lines gains little from reading more than this many parts.
@@ -122,7 +124,8 @@ impl Diff {
             files.sort_by_key(|file| std::cmp::Reverse(file.lines_kept));
         }
         let unnamed = files.split_off(most_files.min(files.len()));
-        let share = fair_share(files.iter().map(|file| file.body.len()).collect(), budget * 3 / 4);
+        let share =
+            fair_share(files.iter().map(|file| file.body.len()), budget * 3 / 4).unwrap_or(usize::MAX);
         let (mut parts, mut part, mut shown) = (Vec::new(), String::new(), 0);
         for file in files {
             let title = format!("{} ({}, +{} -{})\n", file.path, file.status, file.added, file.removed);
@@ -156,19 +159,6 @@ fn unquoted(path: &str) -> String {
     let byte = |digits: &[u8]| digits.iter().fold(0, |byte, digit| byte * 8 + (digit - b'0'));
     let plain = |found: &Captures| Vec::from_iter(found.get(1).map(|digits| byte(digits.as_bytes())));
     String::from_utf8_lossy(&QUOTING.replace_all(path.as_bytes(), plain)).into()
-}
-
-/// The largest size to which `sizes` can be capped so that they sum to at most `budget`.
-fn fair_share(mut sizes: Vec<usize>, mut budget: usize) -> usize {
-    sizes.sort_unstable();
-    for (index, size) in sizes.iter().enumerate() {
-        let share = budget / (sizes.len() - index);
-        if *size > share {
-            return share;
-        }
-        budget -= size;
-    }
-    usize::MAX
 }
 
 #[cfg(test)]

@@ -9,6 +9,7 @@ use anyhow::{Context, Result};
 use super::document::is_wide;
 use super::language::Language;
 use crate::store::hinted;
+use crate::util::collapse_whitespace;
 
 const MAX_TERMS: usize = 10_000;
 /// What a spreadsheet calls the column of the terms.
@@ -31,10 +32,9 @@ pub(super) struct Glossary {
 impl Glossary {
     /// A term with an empty translation is kept as it is.
     pub fn new(pairs: impl IntoIterator<Item = (String, String)>) -> Result<Self> {
-        let one_line = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
         let mut terms = Vec::new();
         for (source, target) in pairs {
-            let (source, target) = (one_line(&source), one_line(&target));
+            let (source, target) = (collapse_whitespace(&source), collapse_whitespace(&target));
             if terms.len() == MAX_TERMS {
                 return Err(hinted(
                     format!("the glossary has more than {MAX_TERMS} terms"),

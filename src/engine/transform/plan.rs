@@ -13,6 +13,7 @@ use crate::engine::delegate::Setting;
 use crate::engine::guard::Confinement;
 use crate::engine::input::{self, Skipped, Source};
 use crate::store::hinted;
+use crate::util::has_extension;
 
 const MAX_DOCUMENTS: usize = 5_000;
 const MAX_DOCUMENTS_BYTES: u64 = 256 << 20;
@@ -168,11 +169,6 @@ fn format_for(job: &Job, source: &Path, is_named: bool, name: &str) -> Result<Op
         hinted(format!("{name} is not Markdown, HTML or plain text"), hint)
     };
     format.map(Some).ok_or_else(unknown)
-}
-
-fn has_extension(path: &Path, extensions: &[&str]) -> bool {
-    path.extension()
-        .is_some_and(|found| extensions.iter().any(|extension| found.eq_ignore_ascii_case(extension)))
 }
 
 impl Layout {

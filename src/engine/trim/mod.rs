@@ -14,7 +14,7 @@ mod wording;
 
 use std::borrow::Cow;
 use std::fmt;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use globset::{Glob, GlobSet, GlobSetBuilder};
 use serde::Serialize;
@@ -28,6 +28,7 @@ pub use self::sentences::opening;
 use self::tools::Catalog;
 use crate::dsh::prompt::{self, Injected};
 use crate::store::config::trim::{Preset, TrimConfig};
+use crate::util::locked;
 
 /// Enough for a few presets and their subagents at once.
 const CACHED_CATALOGS: usize = 4;
@@ -104,7 +105,7 @@ impl Trimmer {
     }
 
     pub fn read<'a>(&self, body: &'a str) -> Body<'a> {
-        Body::new(body, &self.catalogs.lock().unwrap_or_else(PoisonError::into_inner))
+        Body::new(body, &locked(&self.catalogs))
     }
 
     /// Trims a request's JSON. One that no rule applies to comes back byte for byte.
@@ -177,7 +178,7 @@ impl Trimmer {
     }
 
     fn catalog(&self, tools: &RawValue) -> Result<Arc<Catalog>, Error> {
-        let mut cached = self.catalogs.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut cached = locked(&self.catalogs);
         if let Some(known) = cached.iter().find(|known| known.source.get() == tools.get()) {
             return Ok(known.clone());
         }

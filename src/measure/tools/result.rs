@@ -11,6 +11,7 @@ use crate::engine::llm::Usage;
 use crate::measure::stats::{self, Estimate};
 use crate::store::calibration::ToolFacts;
 use crate::store::config::trim::Preset;
+use crate::util::first_chars;
 
 const LONGEST_DETAIL: usize = 300;
 
@@ -68,7 +69,7 @@ impl Failure {
     }
 
     pub(super) fn fault(self, detail: impl Display) -> Fault {
-        Fault { failure: self, detail: detail.to_string().chars().take(LONGEST_DETAIL).collect() }
+        Fault { failure: self, detail: first_chars(&detail.to_string(), LONGEST_DETAIL).into() }
     }
 
     pub(super) fn because<T>(self, detail: impl Display) -> Result<T, Fault> {

@@ -9,13 +9,14 @@ use include_dir::{Dir, include_dir};
 use indexmap::IndexMap;
 use serde::Deserialize;
 use serde_json::{Map, Value};
-use sha2::{Digest, Sha256};
 
 use super::episode::{Episode, rehearse};
 use super::matcher::Matcher;
 use super::result::Call;
 use super::toolset::{Harness, Selection, ToolSpec};
+use crate::store::identity::sha256_hex;
 use crate::store::text;
+use crate::util::has_extension;
 
 static BUILT_IN: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/scenarios");
 
@@ -186,7 +187,7 @@ pub fn built_in_files() -> impl Iterator<Item = (&'static Path, &'static str)> {
 }
 
 pub fn built_in() -> Vec<Scenario> {
-    let mut files: Vec<_> = built_in_files().filter(|(path, _)| is_toml(path)).collect();
+    let mut files: Vec<_> = built_in_files().filter(|(path, _)| has_extension(path, &["toml"])).collect();
     files.sort();
     files
         .into_iter()
@@ -200,7 +201,7 @@ pub fn load(path: &Path) -> Result<Vec<Scenario>> {
     if path.is_dir() {
         let entries = path.read_dir().with_context(|| format!("cannot list {}", path.display()))?;
         paths = entries.map(|entry| Ok(entry?.path())).collect::<Result<_>>()?;
-        paths.retain(|path| is_toml(path) && path.is_file());
+        paths.retain(|path| has_extension(path, &["toml"]) && path.is_file());
         paths.sort();
     }
     let (mut scenarios, mut ids) = (Vec::new(), HashSet::new());
@@ -230,16 +231,12 @@ pub fn load(path: &Path) -> Result<Vec<Scenario>> {
     Ok(scenarios)
 }
 
-fn is_toml(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
-}
-
 fn parse(path: &Path, text: &str) -> Result<Vec<Scenario>> {
     // Multi-line strings must not depend on the editor that saved them.
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
     let ScenarioFile { files, tool, scenario: mut scenarios } =
         crate::store::toml_text::parse(&text, path, "scenarios/README.md describes the format", &[])?;
-    let shared = Arc::new(Shared { files, tools: tool, digest: hex::encode(Sha256::digest(&text)) });
+    let shared = Arc::new(Shared { files, tools: tool, digest: sha256_hex(&text) });
     for scenario in &mut scenarios {
         if scenario.category.is_empty() {
             scenario.category = path.file_stem().unwrap_or_default().to_string_lossy().into();

@@ -15,6 +15,7 @@ use crate::engine::trim::request::Request;
 use crate::engine::trim::{LEDGER_OPENING, Trimmer};
 use crate::store::captures::{self, Capture};
 use crate::store::{Home, hinted, text};
+use crate::util::has_extension;
 
 const MAX_TOTAL_BYTES: usize = 512 << 20;
 
@@ -131,7 +132,7 @@ pub fn load(paths: &[PathBuf], home: &Home, trimmer: &Trimmer) -> Result<Input> 
         }
         let name = file.file_name().unwrap_or_default().to_string_lossy().into_owned();
         // Notepad saves a request as .txt too.
-        if has_extension(&file, "txt") && !text.trim_start().starts_with('{') {
+        if has_extension(&file, &["txt"]) && !text.trim_start().starts_with('{') {
             logs.push(Logged { name, text: as_rendered(text) });
         } else {
             samples.push(sample(name, &text, trimmer).with_context(|| file.display().to_string())?);
@@ -154,15 +155,11 @@ fn as_rendered(log: String) -> String {
     if log.matches('\n').count() == log.matches("\r\n").count() { log.replace("\r\n", "\n") } else { log }
 }
 
-fn has_extension(path: &Path, wanted: &str) -> bool {
-    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case(wanted))
-}
-
 fn files_in(folder: &Path) -> Result<Vec<PathBuf>> {
     let entries = std::fs::read_dir(folder).with_context(|| format!("can't read {}", folder.display()))?;
     let mut files: Vec<_> = entries.flatten().map(|entry| entry.path()).collect();
-    let kind = if files.iter().any(|file| has_extension(file, "json")) { "json" } else { "txt" };
-    files.retain(|file| has_extension(file, kind));
+    let kind = if files.iter().any(|file| has_extension(file, &["json"])) { "json" } else { "txt" };
+    files.retain(|file| has_extension(file, &[kind]));
     // So that turn-10 follows turn-9.
     files.sort_by_cached_key(|file| {
         let name = file.to_string_lossy();

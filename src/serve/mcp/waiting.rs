@@ -4,7 +4,7 @@
 //! in two, such as loading a model or one long request, goes on in the background and is picked up by the next call.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::sync::watch;
@@ -13,6 +13,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::calls::Reply;
 use crate::engine::delegate::{OnProgress, Progress};
+use crate::util::locked;
 
 /// Shares of the client's time-out: the model is stopped at the first, and the reply leaves by the second.
 const WORKING_SHARE: f64 = 0.8;
@@ -54,14 +55,14 @@ impl Jobs {
     where
         F: Future<Output = Reply> + Send + 'static,
     {
-        let earlier = lock(&self.unfinished).background.remove(&key);
+        let earlier = locked(&self.unfinished).background.remove(&key);
         let mut job = earlier.map_or_else(|| self.start(&key, start), |(job, _)| job);
         match timeout(self.client_timeout.mul_f64(WAITING_SHARE), job.task.join_next()).await {
             Ok(ended) => {
                 let reply =
                     ended.expect("a job has one task").unwrap_or_else(|panic| Reply::failure(&panic.into()));
                 if reply.is_stalled {
-                    lock(&self.unfinished).stalled.insert(key);
+                    locked(&self.unfinished).stalled.insert(key);
                 }
                 reply
             }
@@ -77,7 +78,7 @@ impl Jobs {
     where
         F: Future<Output = Reply> + Send + 'static,
     {
-        let has_stalled = lock(&self.unfinished).stalled.remove(key);
+        let has_stalled = locked(&self.unfinished).stalled.remove(key);
         let deadline =
             Instant::now().checked_add(self.client_timeout.mul_f64(WORKING_SHARE)).filter(|_| !has_stalled);
         let (report, progress) = watch::channel(Progress { stage: "starting", ..Progress::default() });
@@ -88,17 +89,13 @@ impl Jobs {
     }
 
     fn leave_running(&self, key: String, job: Job) {
-        lock(&self.unfinished).background.insert(key, (job, Instant::now()));
+        locked(&self.unfinished).background.insert(key, (job, Instant::now()));
         let unfinished = self.unfinished.clone();
         tokio::spawn(async move {
             sleep(ABANDONED_AFTER).await;
-            lock(&unfinished).background.retain(|_, (_, left_at)| left_at.elapsed() < ABANDONED_AFTER);
+            locked(&unfinished).background.retain(|_, (_, left_at)| left_at.elapsed() < ABANDONED_AFTER);
         });
     }
-}
-
-fn lock(unfinished: &Mutex<Unfinished>) -> MutexGuard<'_, Unfinished> {
-    unfinished.lock().expect("nothing panics under this lock")
 }
 
 fn still_working(progress: &Progress) -> Reply {

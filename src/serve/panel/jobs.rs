@@ -12,7 +12,7 @@ use super::reply::{Conflict, Problem};
 use super::status::Numbered;
 use super::work::Work;
 use super::{Panel, apart};
-use crate::engine::relay::locked;
+use crate::util::locked;
 
 const WIND_UP_PATIENCE: Duration = Duration::from_secs(15);
 

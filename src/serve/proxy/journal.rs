@@ -9,9 +9,10 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 
 use crate::backend::ChatRequest;
-use crate::engine::relay::{Purpose, locked};
+use crate::engine::relay::Purpose;
 use crate::engine::trim::{Saving, json};
 use crate::store::captures::Capture;
+use crate::util::locked;
 
 const KEPT_LINES: usize = 200;
 const KEPT_EXCHANGES: usize = 20;

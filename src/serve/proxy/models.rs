@@ -8,9 +8,10 @@ use indexmap::IndexMap;
 
 use super::{Proxy, Settings};
 use crate::backend::{self, Backend, Kind, ModelFacts};
-use crate::engine::relay::{Relay, locked};
+use crate::engine::relay::Relay;
 use crate::engine::session::{Choice, Session};
 use crate::store::hinted;
+use crate::util::locked;
 
 const REMEMBERED_MODELS: usize = 16;
 /// Any server but Ollama can be restarted with another window behind the proxy's back.

@@ -7,11 +7,11 @@ use std::time::SystemTime;
 use anyhow::Result;
 
 use super::Proxy;
-use crate::engine::relay::locked;
 use crate::engine::trim::Trimmer;
 use crate::store::config::Config;
 use crate::store::config::trim::Preset;
 use crate::store::{Home, calibration};
+use crate::util::locked;
 
 #[derive(Debug)]
 pub struct Settings {

@@ -9,6 +9,7 @@ use regex::Regex;
 use super::rules::{PASSWORD, TOKEN};
 use super::value::{is_stand_in, looks_chosen};
 use super::{MASK, mask};
+use crate::util::indentation;
 
 /// Masks text that arrives a line at a time.
 #[derive(Debug, Default)]
@@ -52,8 +53,8 @@ impl LineMasker {
             Some(Open::Key { .. }) if line.contains("-----END") => (false, None),
             Some(Open::Key { .. }) if is_line_of_key(line) => (true, Some(Open::Key { has_body: true })),
             Some(Open::Key { has_body }) => (has_body && may_end_key(line), None),
-            Some(Open::Block { indent }) if indent_of(line) > indent => (true, self.open),
-            Some(Open::Name { indent }) => (is_lone_value(line.trim(), indent_of(line) > indent), None),
+            Some(Open::Block { indent }) if indentation(line) > indent => (true, self.open),
+            Some(Open::Name { indent }) => (is_lone_value(line.trim(), indentation(line) > indent), None),
             Some(Open::Pair) => (is_value_of_pair(line), None),
             Some(Open::Block { .. }) | None => (false, None),
         };
@@ -94,10 +95,6 @@ fn announcement(line: &str) -> Option<Open> {
     } else {
         Open::Pair
     })
-}
-
-fn indent_of(line: &str) -> usize {
-    line.len() - line.trim_start().len()
 }
 
 fn is_lone_value(text: &str, is_indented: bool) -> bool {

@@ -9,7 +9,8 @@ mod value;
 use std::borrow::Cow;
 use std::ops::Range;
 
-pub use lines::LineMasker;
+pub use self::lines::LineMasker;
+use crate::util::merged;
 
 /// What stands in for a secret.
 pub const MASK: &str = "[secret]";
@@ -20,15 +21,7 @@ pub fn find(text: &str) -> Vec<Range<usize>> {
     if text.contains('\n') {
         found.extend(lines::find(text));
     }
-    found.sort_by_key(|range| range.start);
-    found.dedup_by(|next, kept| {
-        let overlaps = next.start <= kept.end;
-        if overlaps {
-            kept.end = kept.end.max(next.end);
-        }
-        overlaps
-    });
-    found
+    merged(found)
 }
 
 /// `text` with each secret replaced by [`MASK`]. Line numbers stay as they were.

@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::placeholder;
+use crate::util::merged;
 
 #[derive(Clone, Debug)]
 pub(super) struct Piece {
@@ -147,18 +148,6 @@ fn spelled_out(source: &str, group: &[Piece], pattern: &Regex) -> Vec<Range<usiz
         .find_iter(&text)
         .map(|found| in_source(found.start()).start..in_source(found.end() - 1).end)
         .collect()
-}
-
-fn merged(mut ranges: Vec<Range<usize>>) -> Vec<Range<usize>> {
-    ranges.sort_unstable_by_key(|range| range.start);
-    ranges.dedup_by(|next, kept| {
-        let overlaps = next.start <= kept.end;
-        if overlaps {
-            kept.end = kept.end.max(next.end);
-        }
-        overlaps
-    });
-    ranges
 }
 
 fn overlapping<'a>(
