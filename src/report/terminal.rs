@@ -1,12 +1,11 @@
 //! Pieces that every terminal view shares.
 
 use std::io::IsTerminal;
-use std::sync::LazyLock;
 use std::time::Duration;
 
 use comfy_table::{ColumnConstraint, ContentArrangement, Table, Width, presets};
 use indicatif::{ProgressBar, ProgressStyle};
-use regex::{Captures, Regex};
+use regex::{Captures, regex};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use crate::engine::llm::Usage;
@@ -78,8 +77,9 @@ fn table_within(width: Option<u16>, header: &[&str], rows: impl IntoIterator<Ite
 }
 
 fn joined_brackets(cell: &str) -> String {
-    static BRACKETS: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\([-+0-9][^()\n]{0,24}\)").unwrap());
-    BRACKETS.replace_all(cell, |found: &Captures| found[0].replace(' ', NO_BREAK_SPACE)).into()
+    regex!(r"\([-+0-9][^()\n]{0,24}\)")
+        .replace_all(cell, |found: &Captures| found[0].replace(' ', NO_BREAK_SPACE))
+        .into()
 }
 
 /// For each column, the width that breaks no word.

@@ -1,9 +1,8 @@
 //! Where a long log line says what happened, among the fields that only say where and when.
 
 use std::ops::Range;
-use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::regex;
 
 use super::words::is_unspaced;
 use crate::engine::patterns::tells_of_trouble;
@@ -14,10 +13,7 @@ const TELLING: usize = 3;
 
 /// The stretch of about `chars` characters that is most like a message, among the words that reach into `within`.
 pub(super) fn message(line: &str, within: Range<usize>, chars: usize) -> Option<Range<usize>> {
-    static WORD: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"((?i-u:\b(?:msg|message|err|error|reason)\b)(?:": ?"|="?))?[\p{L}0-9_]{1,60}"#)
-            .expect("a fixed pattern")
-    });
+    let any_word = regex!(r#"((?i-u:\b(?:msg|message|err|error|reason)\b)(?:": ?"|="?))?[\p{L}0-9_]{1,60}"#);
     let weigh = |found: regex::Captures| {
         let word = found.get_match();
         let continues =
@@ -32,7 +28,7 @@ pub(super) fn message(line: &str, within: Range<usize>, chars: usize) -> Option<
             if continues { line[word.end() + 1..].split(|c: char| !c.is_alphabetic()).next() } else { None };
         (word.start()..word.end() + next.map_or(0, |next| 1 + first_chars(next, 30).len()), weight)
     };
-    let words: Vec<_> = WORD
+    let words: Vec<_> = any_word
         .captures_iter(line)
         .map(weigh)
         .filter(|(span, weight)| *weight > 0 && span.start < within.end && within.start < span.end)

@@ -1,9 +1,8 @@
 //! The two questions that classification puts to a model: which causes are there, and which has each line.
 
 use std::collections::HashSet;
-use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::regex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -125,11 +124,9 @@ pub(super) fn echoed_keys(lines: &[&str]) -> Vec<String> {
 
 /// What the answer says of each line. It is read pair by pair, so that one that was cut off yields its first lines.
 pub(super) fn read_values(answer: &str, lines: usize) -> Vec<Option<String>> {
-    static PAIR: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#""([0-9]+|label)(?:[^"\\]|\\.)*"\s*:\s*("(?:[^"\\]|\\.)*")"#).expect("a fixed pattern")
-    });
+    let pairs = regex!(r#""([0-9]+|label)(?:[^"\\]|\\.)*"\s*:\s*("(?:[^"\\]|\\.)*")"#);
     let mut values = vec![None; lines];
-    for (_, [key, text]) in PAIR.captures_iter(answer).map(|pair| pair.extract()) {
+    for (_, [key, text]) in pairs.captures_iter(answer).map(|pair| pair.extract()) {
         let number = if key == "label" && lines == 1 { 1 } else { key.parse().unwrap_or(0usize) };
         if let Some(value) = number.checked_sub(1).and_then(|index| values.get_mut(index)) {
             *value = serde_json::from_str(text).ok();

@@ -1,9 +1,8 @@
 //! Questions about material that the model sees whole. Each has a request of its own, so none can be skipped.
 
 use std::ops::Range;
-use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::regex;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -158,20 +157,16 @@ fn excerpt<'a>(cited: &'a str, quote: &'a str) -> &'a str {
 
 /// The questions in a task: each ends with a question mark, a line or a list item.
 pub fn split_questions(task: &str) -> Vec<String> {
-    static END: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"\?(?:\s+|$)|？|\n|[;；。.]\s*(?:\([0-9]\)|（[0-9]）|[0-9][)、])")
-            .expect("a fixed pattern")
-    });
-    static MARKER: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"^(?:[-*] |[(（]?[0-9]{1,2}(?:[)）、]|\. ))\s*").expect("a fixed pattern")
-    });
+    let question_end = regex!(r"\?(?:\s+|$)|？|\n|[;；。.]\s*(?:\([0-9]\)|（[0-9]）|[0-9][)、])");
+    let marker = regex!(r"^(?:[-*] |[(（]?[0-9]{1,2}(?:[)）、]|\. ))\s*");
     let mut questions: Vec<String> = Vec::new();
     let (mut start, mut lead_in) = (0, "");
-    let ends = END.find_iter(task).map(|end| (end.start(), end.end())).chain([(task.len(), task.len())]);
+    let ends =
+        question_end.find_iter(task).map(|end| (end.start(), end.end())).chain([(task.len(), task.len())]);
     for (end, next) in ends {
         let is_asked = task[end..].starts_with(['?', '？']);
         let piece = task[start..if is_asked { next } else { end }].trim();
-        let piece = &piece[MARKER.find(piece).map_or(0, |marker| marker.end())..];
+        let piece = &piece[marker.find(piece).map_or(0, |marker| marker.end())..];
         start = next;
         if piece.ends_with([':', '：']) {
             lead_in = piece;

@@ -1,8 +1,6 @@
 //! Words of English and Chinese text, for matching one text with another.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
+use regex::regex;
 
 use crate::util::first_chars;
 
@@ -57,11 +55,8 @@ pub fn shared(wanted: &[String], text: &str) -> usize {
 
 /// The numbers in `text`, and the names that are no ordinary words: `pg-ord-27`, `max_rows`, `KeypadLocked`.
 pub fn names_and_numbers(text: &str) -> impl Iterator<Item = &str> {
-    static TERM: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"[0-9]{1,3}(?:,[0-9]{3})+|[A-Za-z0-9_]+(?:[-.:/][A-Za-z0-9_]+)*")
-            .expect("a fixed pattern")
-    });
-    TERM.find_iter(text).map(|term| term.as_str()).filter(|term| {
+    let terms = regex!(r"[0-9]{1,3}(?:,[0-9]{3})+|[A-Za-z0-9_]+(?:[-.:/][A-Za-z0-9_]+)*");
+    terms.find_iter(text).map(|term| term.as_str()).filter(|term| {
         let has_hump = term
             .as_bytes()
             .windows(2)

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::{Regex, regex};
 use serde::{Deserialize, Serialize};
 
 use super::document::{has_active_text, placeholder, width};
@@ -93,10 +93,7 @@ fn sounds_like_chatter(segment: &str) -> bool {
 
 /// Only numbers with a dot are held to the source: others are rightly written anew, as "12月" for December.
 fn has_new_version(segment: &str, answer: &str) -> bool {
-    static DOTTED: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"[0-9]+\.[0-9]+").expect("a valid pattern"));
-
-    DOTTED
+    regex!(r"[0-9]+\.[0-9]+")
         .find_iter(answer)
         .any(|number| !digits(segment).contains(digits(number.as_str()).trim_start_matches('0')))
 }

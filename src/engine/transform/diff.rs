@@ -1,9 +1,8 @@
 //! Cuts a unified diff of any size into parts that a model can read.
 
 use std::fmt::Write;
-use std::sync::LazyLock;
 
-use regex::bytes::{Captures, Regex};
+use regex::bytes::{Captures, regex};
 
 use crate::util::fair_share;
 
@@ -154,11 +153,10 @@ impl Diff {
 
 /// Git puts a name that is not ASCII in quotes, with its bytes in octal.
 fn unquoted(path: &str) -> String {
-    static QUOTING: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r#""|\\([0-3][0-7]{2})"#).expect("a valid pattern"));
+    let quoting = regex!(r#""|\\([0-3][0-7]{2})"#);
     let byte = |digits: &[u8]| digits.iter().fold(0, |byte, digit| byte * 8 + (digit - b'0'));
     let plain = |found: &Captures| Vec::from_iter(found.get(1).map(|digits| byte(digits.as_bytes())));
-    String::from_utf8_lossy(&QUOTING.replace_all(path.as_bytes(), plain)).into()
+    String::from_utf8_lossy(&quoting.replace_all(path.as_bytes(), plain)).into()
 }
 
 #[cfg(test)]

@@ -1,11 +1,10 @@
 //! A document's text and the way in which it was saved, so that the result is saved the same way.
 
 use std::io::Read;
-use std::sync::LazyLock;
 
 use anyhow::Result;
 use encoding_rs::{Encoding, GB18030, GBK, UTF_8, UTF_16BE, UTF_16LE};
-use regex::bytes::Regex;
+use regex::bytes::regex;
 
 use super::document::Format;
 use crate::store::{hinted, text};
@@ -67,10 +66,8 @@ impl Saved {
 }
 
 fn declared_encoding(page: &[u8]) -> Option<&'static Encoding> {
-    static CHARSET: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"(?i-u)<meta[^>]*charset\s*=\s*["']?([\w-]+)"#).expect("a valid pattern")
-    });
-    Encoding::for_label_no_replacement(&CHARSET.captures(page)?[1]).map(Encoding::output_encoding)
+    let charset = regex!(r#"(?i-u)<meta[^>]*charset\s*=\s*["']?([\w-]+)"#);
+    Encoding::for_label_no_replacement(&charset.captures(page)?[1]).map(Encoding::output_encoding)
 }
 
 #[cfg(test)]

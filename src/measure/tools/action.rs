@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use indexmap::IndexMap;
-use regex::Regex;
+use regex::{Regex, regex};
 use serde_json::{Value, json};
 
 use super::matcher::Matcher;
@@ -38,10 +38,9 @@ impl Action {
         if !same_tool(&call.name, "bash") {
             return Self { tool: call.name.clone(), args };
         }
-        static CD: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new(r#"(?s)^\s*cd +["']?([^"';&]+?)["']? *(?:&&|;)(.+)"#).unwrap());
+        let leading_cd = regex!(r#"(?s)^\s*cd +["']?([^"';&]+?)["']? *(?:&&|;)(.+)"#);
         let mut command = args["command"].as_str().unwrap_or_default().to_owned();
-        if let Some((_, [folder, rest])) = CD.captures(&command).map(|found| found.extract()) {
+        if let Some((_, [folder, rest])) = leading_cd.captures(&command).map(|found| found.extract()) {
             args["workdir"] = folder.into();
             command = rest.into();
         }

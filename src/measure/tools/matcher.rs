@@ -1,9 +1,7 @@
 //! What a scenario demands of one value: an argument, a file, a tool's result or the answer.
 
-use std::sync::LazyLock;
-
 use anyhow::{Context, Result, bail};
-use regex::{Captures, Regex};
+use regex::{Captures, Regex, regex};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -80,8 +78,8 @@ impl Matcher {
 
     /// For answers and results, where a plain value is a phrase that must occur.
     pub fn holds_in_prose(&self, text: &str) -> bool {
-        static GROUPED: LazyLock<Regex> = LazyLock::new(|| Regex::new("[0-9]{1,3}(?:,[0-9]{3})+").unwrap());
-        let ungrouped = GROUPED.replace_all(text, |number: &Captures| number[0].replace(',', ""));
+        let grouped = regex!("[0-9]{1,3}(?:,[0-9]{3})+");
+        let ungrouped = grouped.replace_all(text, |number: &Captures| number[0].replace(',', ""));
         self.holds(Some(&text.into()), &|wanted, _| {
             [text, &ungrouped].into_iter().any(|text| mentions(&as_text(wanted), text))
         })

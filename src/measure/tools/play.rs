@@ -1,8 +1,6 @@
 //! One scenario or question put to the model, through the same trimming as the proxy's.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
+use regex::regex;
 use serde_json::{Value, json};
 
 use super::bfcl::Question;
@@ -120,8 +118,6 @@ impl<'a> Player<'a> {
     }
 
     async fn ask(&mut self, request: ChatRequest) -> Result<Said, Stop> {
-        static UNPARSED: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new("(?i)pars(e|ing) (tool|input)").unwrap());
         let (estimate, cap, window) = (self.llm.tokens.prompt(&request), request.max_tokens, self.llm.window);
         let reply = match self.llm.chat(request).await {
             Ok(reply) => reply,
@@ -129,7 +125,7 @@ impl<'a> Player<'a> {
             Err(error @ Error::ThinkingOnly) => Failure::CutOff.because(error)?,
             Err(Error::ToolsRefused(why)) => Failure::ToolsRefused.because(why)?,
             Err(Error::Server { message, .. } | Error::BrokenStream(message))
-                if UNPARSED.is_match(&message) =>
+                if regex!("(?i)pars(e|ing) (tool|input)").is_match(&message) =>
             {
                 Failure::MalformedCall.because(message)?
             }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::LazyLock;
 
 use anyhow::{Context, Result, bail, ensure};
-use regex::Regex;
+use regex::regex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
@@ -144,9 +144,7 @@ impl Harness {
 
     /// Takes the system text and tools of an OpenAI chat request, and nothing of its conversation.
     pub fn captured(request: &Value) -> Result<Self> {
-        static CWD: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new(r"(?m)working directory is (.+?)\.?(?:\. |$)").unwrap());
-
+        let cwd_sentence = regex!(r"(?m)working directory is (.+?)\.?(?:\. |$)");
         let declared =
             request["tools"].as_array().filter(|tools| !tools.is_empty()).context("it has no tools")?;
         let tools =
@@ -164,7 +162,7 @@ impl Harness {
             }
             _ => String::new(),
         };
-        let cwd = match CWD.captures(&system) {
+        let cwd = match cwd_sentence.captures(&system) {
             Some(found) => found[1].to_owned(),
             None => {
                 system = format!("{system}\n\nYour working directory is {DEFAULT_CWD}.").trim_start().into();

@@ -4,10 +4,9 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, HashSet};
 use std::fmt::Write;
 use std::ops::Range;
-use std::sync::LazyLock;
 
 use globset::{GlobBuilder, GlobMatcher};
-use regex::Regex;
+use regex::{Regex, regex};
 use serde_json::Value;
 
 const READ_LIMIT: usize = 2000;
@@ -34,9 +33,7 @@ pub(super) fn numbered(path: &str, lines: &[&str], shown: Range<usize>) -> Strin
 
 /// A model that repeats a read's result, tags and all, has not found anything in it.
 pub(super) fn without_pasted_reads(answer: &str) -> Cow<'_, str> {
-    static READ: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"(?s)<type>file</type>\s*<content>.*?</content>").unwrap());
-    READ.replace_all(answer, "")
+    regex!(r"(?s)<type>file</type>\s*<content>.*?</content>").replace_all(answer, "")
 }
 
 #[derive(Clone, Debug)]

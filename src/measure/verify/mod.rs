@@ -5,10 +5,8 @@ mod prefix;
 mod samples;
 mod sizes;
 
-use std::sync::LazyLock;
-
 use anyhow::Result;
-use regex::Regex;
+use regex::regex;
 use serde::Serialize;
 
 pub use self::checks::Check;
@@ -149,9 +147,5 @@ async fn of_logs(logs: &[Logged], plan: &Plan<'_>) -> Verification {
 
 /// How many tools a rendered prompt defines, with a template that writes them as JSON or as Qwen's tags.
 fn logged_tools(text: &str) -> usize {
-    static DEFINITION: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#""name":\s*"[^"]+",\s*"description":|<function>\s*<name>"#)
-            .expect("the pattern is valid")
-    });
-    DEFINITION.find_iter(text).count()
+    regex!(r#""name":\s*"[^"]+",\s*"description":|<function>\s*<name>"#).find_iter(text).count()
 }

@@ -1,9 +1,8 @@
 //! Where the value after a secret's name ends, and whether it reads like a secret.
 
 use std::ops::Range;
-use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::regex;
 
 use super::MASK;
 use crate::engine::patterns::tells_of_trouble;
@@ -67,10 +66,7 @@ impl<'a> Value<'a> {
 
     /// Whether its line has only its name before it.
     pub fn is_setting(&self) -> bool {
-        static SETTING: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"^[ \t]*(?:(?:-|export|set|SET) )?[A-Za-z0-9_.-]+ *[=:] *$").expect("a fixed pattern")
-        });
-        SETTING.is_match(self.before)
+        regex!(r"^[ \t]*(?:(?:-|export|set|SET) )?[A-Za-z0-9_.-]+ *[=:] *$").is_match(self.before)
     }
 
     /// In a line that holds one setting and nothing else, an unquoted value may have spaces.
@@ -172,15 +168,14 @@ fn is_among(words: &str, word: &str) -> bool {
 
 /// A variable, a placeholder, a mask or a word such as `missing`.
 pub fn is_stand_in(value: &str) -> bool {
-    static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"^(?:\$[{(]|\{\{(?:$|\.|.*\}\})|#\{|(?:\$(?:env:)?[A-Z_]+|%[A-Z_]+%|</?[A-Za-z_ -]+/?>|(?::?(?:\{[a-z_.]*\}|%[svq]))+|\*+|x{3,})$)")
-            .expect("a fixed pattern")
-    });
+    let placeholder = regex!(
+        r"^(?:\$[{(]|\{\{(?:$|\.|.*\}\})|#\{|(?:\$(?:env:)?[A-Z_]+|%[A-Z_]+%|</?[A-Za-z_ -]+/?>|(?::?(?:\{[a-z_.]*\}|%[svq]))+|\*+|x{3,})$)"
+    );
     let word = value.trim_end_matches([')', ',', '.', ';']);
     value.starts_with(MASK.trim_end_matches(']'))
         || word.len() <= 3 && !word.contains(char::is_alphanumeric)
         || is_among(NOT_SECRET, word.trim_matches(['[', ']', '(', '}']))
-        || PLACEHOLDER.is_match(word)
+        || placeholder.is_match(word)
 }
 
 pub fn has_digit(value: &str) -> bool {

@@ -3,11 +3,10 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fmt::Write;
-use std::sync::LazyLock;
 
 use percent_encoding::percent_decode_str;
 use pulldown_cmark::{Event, Tag, TagEnd};
-use regex::Regex;
+use regex::regex;
 
 use super::{dialect, markdown};
 
@@ -111,10 +110,8 @@ impl Outline {
     }
 
     fn attributes(&mut self, html: &str) {
-        static ATTRIBUTE: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r#"(?i-u:\s(href|id|name))=["']?([^"' >]+)"#).expect("a valid pattern")
-        });
-        for (_, [name, value]) in ATTRIBUTE.captures_iter(html).map(|found| found.extract()) {
+        let attributes = regex!(r#"(?i-u:\s(href|id|name))=["']?([^"' >]+)"#);
+        for (_, [name, value]) in attributes.captures_iter(html).map(|found| found.extract()) {
             if name.eq_ignore_ascii_case("href") {
                 self.link(value);
             } else {

@@ -1,9 +1,7 @@
 //! Where another dialect builds blocks, links or emphasis by other rules, the parser reads a copy of the source in
 //! which those places are spelled in CommonMark. Each byte keeps its offset, and the copy is never written.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
+use regex::regex;
 
 use super::{directive, html};
 
@@ -52,11 +50,8 @@ fn is_component(text: &str) -> bool {
 
 /// A link's target can't have spaces in CommonMark, but `{{ site.url }}/a` and `my file.md` do.
 fn close_up_targets(source: &str, copy: &mut String) {
-    static TARGET: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"\]\([^()\[\]` \n]+ (?:[^()\[\]`\n]|\([^()`\n]*\))+\)|\]: \{[{%][^`\n]*[^`\s]")
-            .expect("a valid pattern")
-    });
-    for found in TARGET.find_iter(source) {
+    let targets = regex!(r"\]\([^()\[\]` \n]+ (?:[^()\[\]`\n]|\([^()`\n]*\))+\)|\]: \{[{%][^`\n]*[^`\s]");
+    for found in targets.find_iter(source) {
         let target = found.as_str();
         let is_template = target.contains("{{") || target.contains("{%");
         if is_template || target.contains(['.', '/', '\\']) && !target.contains(['"', '\'']) {
@@ -67,8 +62,7 @@ fn close_up_targets(source: &str, copy: &mut String) {
 }
 
 fn bolden(source: &str, copy: &mut String) {
-    static BOLD: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\*\*[^*\n]+\*\*").expect("a valid pattern"));
-    for found in BOLD.find_iter(source) {
+    for found in regex!(r"\*\*[^*\n]+\*\*").find_iter(source) {
         let (start, end) = (found.start() + 2, found.end() - 2);
         let last = source.floor_char_boundary(end - 1);
         for (at, touches_letter) in [

@@ -1,11 +1,10 @@
 //! Finds the prose in HTML: a page, or the tags that Markdown embeds.
 
 use std::ops::Range;
-use std::sync::LazyLock;
 
 use html5gum::emitters::callback::{CallbackEmitter, CallbackEvent};
 use html5gum::{Span, Tokenizer};
-use regex::Regex;
+use regex::regex;
 
 use super::builder::Builder;
 use super::piece::Kind;
@@ -245,10 +244,9 @@ pub(super) fn segment(within: Range<usize>, flow: &mut Flow, out: &mut Builder) 
 }
 
 fn text(range: Range<usize>, out: &mut Builder) {
-    static MARKUP: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new("&#?[A-Za-z0-9]+;?|<[A-Za-z/!?%]").expect("a valid pattern"));
+    let markup = regex!("&#?[A-Za-z0-9]+;?|<[A-Za-z/!?%]");
     let mut done = range.start;
-    for found in MARKUP.find_iter(&out.source[range.clone()]) {
+    for found in markup.find_iter(&out.source[range.clone()]) {
         out.push(done..range.start + found.start(), Kind::Text);
         done = range.start + found.end();
         if found.as_str().starts_with('<') {

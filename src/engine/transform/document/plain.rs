@@ -1,8 +1,6 @@
 //! Finds the paragraphs of plain text. Blank lines, indentation, bullets and short lines stay as they are.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
+use regex::regex;
 
 use super::builder::Builder;
 use super::piece::Kind;
@@ -12,15 +10,13 @@ use super::width;
 const WRAPPED_WIDTH: usize = 55;
 
 pub(super) fn segment(out: &mut Builder) {
-    static LEAD: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"^\s*(?:(?:[-*+•>#]+|\d{1,3}[.)])\s+|\d{1,3}、)*").expect("a valid pattern")
-    });
+    let any_lead = regex!(r"^\s*(?:(?:[-*+•>#]+|\d{1,3}[.)])\s+|\d{1,3}、)*");
     let mut start = 0;
     // The end of the line before and the column of its text, if it may go on in this one.
     let mut unfinished: Option<(usize, usize)> = None;
     for whole in out.source.split_inclusive('\n') {
         let line = whole.trim_end();
-        let column = LEAD.find(line).map_or(0, |lead| lead.end());
+        let column = any_lead.find(line).map_or(0, |lead| lead.end());
         let (lead, text) = line.split_at(column);
         let goes_on = lead.trim().is_empty() && text.contains(char::is_alphabetic) && !text.contains('\t');
         match unfinished {

@@ -7,11 +7,10 @@ mod tests;
 
 use std::collections::{HashMap, VecDeque};
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 
 use anyhow::{Context, Result, ensure};
 use indexmap::IndexMap;
-use regex::Regex;
+use regex::regex;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -92,8 +91,9 @@ pub fn load(questions: &Path, answers: Option<&Path>) -> Result<Vec<Question>> {
 
 /// `live_simple_7` and `live_simple` for `live_simple_7-3-0`. An answer's id need not agree in the rest.
 fn numbered_id(id: &str) -> (&str, &str) {
-    static ID: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"^((.+)_\d+)(?:-\d+-\d+)?$").unwrap());
-    ID.captures(id).map_or((id, "questions"), |found| found.extract().1.into())
+    regex!(r"^((.+)_\d+)(?:-\d+-\d+)?$")
+        .captures(id)
+        .map_or((id, "questions"), |found| found.extract().1.into())
 }
 
 fn answers_beside(questions: &Path) -> Option<PathBuf> {
