@@ -5,7 +5,6 @@ The backend is a stub that answers at once, so nearly all of a figure is dsh-ben
 
 import argparse
 import json
-import multiprocessing
 import random
 import shutil
 import statistics
@@ -14,10 +13,11 @@ import tempfile
 import time
 from collections.abc import Callable
 from functools import partial
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
 
+import stub
+from mcp_client import Client
 from serving import ROOT, machine
 
 Json = dict[str, Any]
@@ -50,67 +50,8 @@ def fill(schema: Json, key: str = "") -> Any:
     return {"string": key.split()[-1], "integer": 1, "boolean": False}[schema["type"]]
 
 
-class Stub(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-    wbufsize = -1
-
-    def do_GET(self) -> None:
-        models = {"data": [{"id": "stub", "max_model_len": 8192}]}
-        self.send(200 if self.path == "/v1/models" else 404, json.dumps(models))
-
-    def do_POST(self) -> None:
-        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        answer = json.dumps(fill(request["response_format"]["json_schema"]["schema"]))
-        choice = {"index": 0, "delta": {"content": answer}, "finish_reason": "stop"}
-        events = f"data: {json.dumps({'choices': [choice]})}\n\ndata: [DONE]\n\n"
-        self.send(200, events, "text/event-stream")
-
-    def send(self, status: int, body: str, kind: str = "application/json") -> None:
-        self.send_response(status)
-        self.send_header("Content-Type", kind)
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body.encode())
-
-    def log_message(self, format: str, *args: Any) -> None:
-        pass
-
-
-class Client:
-    """An MCP client with as little work of its own as Python allows."""
-
-    def __init__(self, command: list[str], folder: Path) -> None:
-        self.process = subprocess.Popen(
-            [*command, "mcp"], cwd=folder, stdin=subprocess.PIPE, stdout=subprocess.PIPE
-        )
-        client = {"name": "bench", "version": "1"}
-        hello = {
-            "protocolVersion": "2025-06-18",
-            "capabilities": {},
-            "clientInfo": client,
-        }
-        self.call("initialize", hello)
-        self.send({"method": "notifications/initialized"})
-
-    def send(self, message: Json) -> None:
-        assert self.process.stdin
-        self.process.stdin.write(
-            json.dumps({"jsonrpc": "2.0"} | message).encode() + b"\n"
-        )
-        self.process.stdin.flush()
-
-    def call(self, method: str, params: Json) -> None:
-        assert self.process.stdout
-        self.send(
-            {"id": time.perf_counter_ns() % 2**31, "method": method, "params": params}
-        )
-        reply = json.loads(self.process.stdout.readline())
-        if "error" in reply or reply["result"].get("isError"):
-            raise SystemExit(f"{method} failed: {reply}")
-
-    def close(self) -> None:
-        self.process.communicate()
+def answer(request: Json) -> str:
+    return json.dumps(fill(request["response_format"]["json_schema"]["schema"]))
 
 
 def write_material(folder: Path) -> None:
@@ -165,7 +106,8 @@ def report(command: list[str], folder: Path, runs: int) -> None:
         run = partial(subprocess.run, line, cwd=folder, check=True, capture_output=True)
         print(f"| {title} | {served} | {median_ms(runs, run)} |", flush=True)
     for client in clients:
-        client.close()
+        client.hang_up()
+        client.process.wait()
 
 
 def main() -> None:
@@ -173,13 +115,8 @@ def main() -> None:
     parser.add_argument("binary", type=Path, help="a release build of dsh-bench")
     parser.add_argument("--runs", type=int, default=5)
     args = parser.parse_args()
-    stub = ThreadingHTTPServer(("127.0.0.1", 0), Stub)
-    multiprocessing.get_context("fork").Process(
-        target=stub.serve_forever, daemon=True
-    ).start()
-    with tempfile.TemporaryDirectory() as scratch:
+    with stub.backend(answer) as endpoint, tempfile.TemporaryDirectory() as scratch:
         write_material(Path(scratch))
-        endpoint = f"http://127.0.0.1:{stub.server_port}"
         command = [
             str(args.binary.resolve()),
             "--home",

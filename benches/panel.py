@@ -9,44 +9,18 @@ import json
 import statistics
 import struct
 import tempfile
-import threading
 import time
 from http.client import HTTPConnection
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
 
+import stub
 from serving import ROOT, free_port, machine, server
 
 # Of a usual home.
 MODELS, RUNS_PER_MODEL, PATCH_ROWS, TOOL_RESULTS = 3, 10, 20, 10
 VOCABULARY = 150_000
 ROUNDS = 9
-REPLY = (
-    'data: {"choices": [{"delta": {"content": "Done."}, "finish_reason": "stop"}]}\n\n'
-)
-
-
-def stub(models: list[str]) -> ThreadingHTTPServer:
-    class Handler(BaseHTTPRequestHandler):
-        def answer(self, status: int, kind: str, text: str) -> None:
-            self.send_response_only(status)
-            self.send_header("Content-Type", kind)
-            self.end_headers()
-            self.wfile.write(text.encode())
-
-        def do_GET(self) -> None:
-            listed = [{"id": name, "max_model_len": 1 << 20} for name in models]
-            status = 200 if self.path == "/v1/models" else 404
-            self.answer(status, "application/json", json.dumps({"data": listed}))
-
-        def do_POST(self) -> None:
-            self.rfile.read(int(self.headers["Content-Length"]))
-            self.answer(200, "text/event-stream", REPLY)
-
-    backend = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-    threading.Thread(target=backend.serve_forever, daemon=True).start()
-    return backend
 
 
 def gguf_header() -> bytes:
@@ -134,9 +108,9 @@ def median_ms(client: HTTPConnection, paths: list[str], body: Any = None) -> flo
 
 def measure(binary: str, request: dict[str, Any], scale: int) -> dict[str, float]:
     models = [f"model-{number}" for number in range(MODELS * scale)]
-    with tempfile.TemporaryDirectory() as scratch, stub(models) as backend:
+    backend = stub.backend(lambda _: "Done.", models, window=1 << 20)
+    with tempfile.TemporaryDirectory() as scratch, backend as endpoint:
         home, port = Path(scratch), free_port()
-        endpoint = f"http://127.0.0.1:{backend.server_port}"
         furnish(home, endpoint, models, scale)
         serve = [binary, "serve", "--home", scratch, "--endpoint", endpoint]
         serve += ["--listen", f"127.0.0.1:{port}", "--context", "1000000"]
@@ -167,7 +141,6 @@ def measure(binary: str, request: dict[str, Any], scale: int) -> dict[str, float
             }
             for name, body in calls.items():
                 times[f"`{name}`"] = median_ms(client, [f"/api/{name}"], body)
-        backend.shutdown()
     return times
 
 

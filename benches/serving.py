@@ -1,4 +1,4 @@
-"""Starts and stops the servers of the proxy's benchmarks."""
+"""Starts and stops the servers that benchmarks run."""
 
 import os
 import platform

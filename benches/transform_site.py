@@ -4,19 +4,18 @@ The backend is a stub that answers at once, with each segment in capitals. Each 
 """
 
 import argparse
-import json
 import os
 import random
 import statistics
 import subprocess
 import tempfile
-import threading
 import time
 from collections.abc import Callable
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import stub
+from mcp_client import Client
 from serving import ROOT, machine
 
 # The name of each input, its number of files, and the bytes of each.
@@ -28,31 +27,8 @@ INPUTS = [
 ]
 
 
-class Stub(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-    wbufsize = -1
-
-    def do_GET(self) -> None:
-        models = {"data": [{"id": "stub", "max_model_len": 8192}]}
-        self.reply(200 if self.path == "/v1/models" else 404, json.dumps(models))
-
-    def do_POST(self) -> None:
-        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        if self.path != "/v1/chat/completions":
-            return self.reply(404, "{}")
-        delta = {"content": request["messages"][-1]["content"].upper()}
-        chunk = {"choices": [{"index": 0, "delta": delta, "finish_reason": "stop"}]}
-        self.reply(
-            200, f"data: {json.dumps(chunk)}\n\ndata: [DONE]\n\n", "text/event-stream"
-        )
-
-    def reply(self, status: int, body: str, kind: str = "application/json") -> None:
-        self.send_response_only(status)
-        self.send_header("Content-Type", kind)
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body.encode())
+def in_capitals(request: dict[str, Any]) -> str:
+    return str(request["messages"][-1]["content"]).upper()
 
 
 def document(size: int, dice: random.Random) -> str:
@@ -80,7 +56,7 @@ class Cost(NamedTuple):
     megabytes: float
 
 
-def cost(process: subprocess.Popen[str], seconds: Callable[[], float]) -> Cost:
+def cost(process: subprocess.Popen[bytes], seconds: Callable[[], float]) -> Cost:
     _, status, usage = os.wait4(process.pid, 0)
     if status != 0:
         raise SystemExit("dsh-bench failed")
@@ -101,40 +77,13 @@ def command_line(program: list[str], folder: Path, source: str) -> Cost:
     ]
     started = time.perf_counter()
     quiet = subprocess.DEVNULL
-    process = subprocess.Popen(
-        command, cwd=folder, stdout=quiet, stderr=quiet, text=True
-    )
+    process = subprocess.Popen(command, cwd=folder, stdout=quiet, stderr=quiet)
     return cost(process, lambda: time.perf_counter() - started)
 
 
 def mcp(program: list[str], folder: Path, source: str) -> Cost:
     """The time is that of the call alone, since an agent's server is running already."""
-    pipe = subprocess.PIPE
-    process = subprocess.Popen(
-        [*program, "mcp"], cwd=folder, stdin=pipe, stdout=pipe, text=True
-    )
-    requests, replies = process.stdin, process.stdout
-    assert requests and replies
-
-    def send(method: str, **fields: Any) -> None:
-        print(
-            json.dumps({"jsonrpc": "2.0", "method": method, **fields}),
-            file=requests,
-            flush=True,
-        )
-
-    client = {"name": "bench", "version": "1"}
-    send(
-        "initialize",
-        id=1,
-        params={
-            "protocolVersion": "2025-06-18",
-            "capabilities": {},
-            "clientInfo": client,
-        },
-    )
-    replies.readline()
-    send("notifications/initialized")
+    client = Client(program, folder)
     tool = "local_batch" if (folder / source).is_dir() else "local_transform"
     job = {
         "task": "translate",
@@ -144,13 +93,12 @@ def mcp(program: list[str], folder: Path, source: str) -> Cost:
         "dry_run": False,
     }
     started = time.perf_counter()
-    send("tools/call", id=2, params={"name": tool, "arguments": job})
-    reply = replies.readline()
+    reply = str(client.call("tools/call", {"name": tool, "arguments": job}))
     seconds = time.perf_counter() - started
-    requests.close()
+    client.hang_up()
     if " changed" not in reply or "time ran out" in reply:
         raise SystemExit(f"the call did not finish: {reply}")
-    return cost(process, lambda: seconds)
+    return cost(client.process, lambda: seconds)
 
 
 def cold_and_cached(
@@ -173,6 +121,19 @@ def cell(costs: tuple[Cost, ...]) -> str:
     return f"{seconds * 1000:,.0f} ms ({cpu_seconds * 1000:,.0f} ms of CPU, {megabytes:.0f} MB)"
 
 
+def report(program: list[str], repeats: int) -> None:
+    print(
+        f"{machine()}\n\n| input | door | first run | second run, all cached |\n|---|---|--:|--:|"
+    )
+    for name, files, size in INPUTS:
+        for label, door in [("command line", command_line), ("MCP", mcp)]:
+            runs = [cold_and_cached(door, program, files, size) for _ in range(repeats)]
+            print(
+                f"| {name} | {label} | {' | '.join(map(cell, zip(*runs, strict=True)))} |",
+                flush=True,
+            )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
@@ -180,23 +141,9 @@ def main() -> None:
     )
     parser.add_argument("--runs", type=int, default=3)
     options = parser.parse_args()
-    stub = ThreadingHTTPServer(("127.0.0.1", 0), Stub)
-    threading.Thread(target=stub.serve_forever, daemon=True).start()
-    endpoint = f"http://127.0.0.1:{stub.server_port}"
-    program = [str(options.binary.resolve()), "--endpoint", endpoint, "--home", "home"]
-
-    print(
-        f"{machine()}\n\n| input | door | first run | second run, all cached |\n|---|---|--:|--:|"
-    )
-    for name, files, size in INPUTS:
-        for label, door in [("command line", command_line), ("MCP", mcp)]:
-            runs = [
-                cold_and_cached(door, program, files, size) for _ in range(options.runs)
-            ]
-            print(
-                f"| {name} | {label} | {' | '.join(map(cell, zip(*runs, strict=True)))} |",
-                flush=True,
-            )
+    with stub.backend(in_capitals) as endpoint:
+        binary = str(options.binary.resolve())
+        report([binary, "--endpoint", endpoint, "--home", "home"], options.runs)
 
 
 if __name__ == "__main__":
