@@ -23,6 +23,8 @@ const MOST_FILLER: u32 = 1 << 20;
 const HEADROOM: f64 = 1.25;
 /// A probe that was cut may show only half of the window, so it is tried again with half of its filler.
 const PROBES: usize = 4;
+/// What rounding adds to the difference between two counts.
+const ROUNDING_TOKENS: u32 = 2;
 
 impl Relay {
     /// An overflow, if the prompt of `job` may have been cut. `expected` is its size, erring on the large side.
@@ -65,6 +67,7 @@ impl Relay {
     async fn probe(&self, request: &ChatRequest, count: u32, goal: u32) -> Result<bool> {
         let mut filler = goal.saturating_sub(count).clamp(SMALLEST_WINDOW, MOST_FILLER);
         let mut most_read = count.max(self.proven.load(Relaxed));
+        let mut first_growth = 0;
         for attempt in 0..PROBES {
             let mut padded = request.clone();
             let last = padded.messages.last_mut().expect("a job has messages");
@@ -83,13 +86,20 @@ impl Relay {
             };
             let Some(read) = read else { return Ok(false) };
             most_read = most_read.max(read);
-            let is_whole = read.saturating_sub(count) >= filler - filler / 50;
-            if is_whole && attempt == 0 {
-                self.proven.fetch_max(read, Relaxed);
+            let growth = read.saturating_sub(count);
+            let is_whole = growth >= filler - filler / 50;
+            // A server that estimates its counts may take the filler for less. Unlike a cut, that is in proportion.
+            let is_in_proportion = attempt == 1
+                && first_growth >= filler
+                && growth.abs_diff(first_growth / 2) <= ROUNDING_TOKENS;
+            if is_whole && attempt == 0 || is_in_proportion {
+                self.proven.fetch_max(most_read, Relaxed);
                 return Ok(true);
             }
             filler /= 2;
-            if is_whole || count.saturating_add(filler) <= most_read {
+            if attempt == 0 {
+                first_growth = growth;
+            } else if is_whole || count.saturating_add(filler) <= most_read {
                 break;
             }
         }

@@ -153,6 +153,18 @@ async fn a_server_with_room_is_probed_now_and_then_and_one_without_counts_never(
 }
 
 #[tokio::test]
+async fn a_server_that_counts_the_filler_as_less_is_not_taken_to_cut() {
+    for width in [5, 6] {
+        let sim = Sim::openai().window(32768).overflow(Overflow::CutToWindow).chars_per_token(width).start();
+        let proxy = Served::before(&sim);
+        for reads in [3, 8, 16, 24] {
+            assert_eq!(proxy.ask(&after_reads(reads)).await.finish, "stop", "{reads} reads at {width}");
+        }
+        assert!(proxy.ask(&after_reads(80)).await.is_overflow());
+    }
+}
+
+#[tokio::test]
 async fn a_model_that_writes_no_summary_is_stood_in_for() {
     let history =
         after_reads(3).step("bash", json!({"command": "make"}), "[exit code: 2]").says("user", "别用 make。");
