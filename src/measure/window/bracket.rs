@@ -70,9 +70,11 @@ impl Bracket {
         Some(self.taken).filter(|&taken| taken >= TELLING)
     }
 
-    /// Whether a cut kept too much to have dropped the probe's bulk, and too little for a window of this size.
-    pub fn speaks_against(&self, window: u32) -> bool {
-        self.kept >= TELLING && self.kept + MARGIN < window / 2
+    /// Where a cut kept too much to have dropped the probe's bulk, and too little for a window of this size: a size
+    /// that is past any window that the cut suggests.
+    pub fn speaks_against(&self, window: u32) -> Option<u32> {
+        (self.kept >= TELLING && self.kept + MARGIN < window / 2)
+            .then(|| 2 * self.kept + self.kept / 4 + 4 * MARGIN)
     }
 
     /// `opening` is the probe to send while none has failed; without one, sizes go up by steps. `affords` says

@@ -194,14 +194,23 @@ impl<'a> Prober<'a> {
                 facts.confirmed = true;
                 Ok(false)
             }
-            _ if !self.affords(claimed) || !(is_cheap || bracket.speaks_against(claimed)) => Ok(false),
             _ => {
                 let under = claimed - (claimed / 50).max(2 * MARGIN).min(claimed / 2);
-                let outcome = self.probe(under).await?;
-                facts.confirmed = matches!(outcome, Outcome::Read(_));
+                // A claim that is too dear to confirm can still be refuted by a short probe.
+                let size = match bracket.speaks_against(claimed) {
+                    Some(past_the_cut) if !self.affords(under) => past_the_cut.min(under),
+                    None if !is_cheap => return Ok(false),
+                    _ => under,
+                };
+                if !self.affords(size) {
+                    return Ok(false);
+                }
+                let outcome = self.probe(size).await?;
+                let is_read = matches!(outcome, Outcome::Read(_));
+                facts.confirmed = is_read && size == under;
                 note(facts, outcome);
-                bracket.learn(under, outcome);
-                Ok(!facts.confirmed && outcome != Outcome::Unknown)
+                bracket.learn(size, outcome);
+                Ok(!is_read && outcome != Outcome::Unknown)
             }
         }
     }

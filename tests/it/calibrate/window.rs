@@ -128,6 +128,15 @@ fn a_claim_that_a_probe_refutes_is_not_believed() {
 }
 
 #[test]
+fn a_claim_too_large_to_confirm_is_still_refuted() {
+    for overflow in [Overflow::CutToWindow, Overflow::CutToHalf] {
+        let claim = json!({"data": [{"id": MODEL, "max_model_len": 32_768}]});
+        let sim = Sim::openai().window(4096).overflow(overflow).keeping_messages();
+        assert_eq!(facts(sim.route("/v1/models", 200, claim)), json!([4096, "silent"]), "{overflow:?}");
+    }
+}
+
+#[test]
 fn a_server_that_takes_more_than_it_claims_is_held_to_its_claim() {
     let claim = json!({"data": [{"id": MODEL, "max_model_len": 8192}]});
     assert_eq!(facts(Sim::openai().window(32_768).route("/v1/models", 200, claim)), json!([8192, null]));
