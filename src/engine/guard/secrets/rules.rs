@@ -137,15 +137,26 @@ fn in_commands() -> Vec<Rule> {
         ("sqlcmd|bcp|ipmitool|zip|unzip", "-P +"),
         ("ldap[a-z]+", "-w +"),
     ];
-    let flags =
-        flags.map(|(program, flag)| format!(r"\b(?:{program})(?:\.exe)? (?:[^\r\n|;]*? )?{flag}")).join("|");
-    compiled([
+    // Rules that look far ahead stay apart. As alternatives, one would read on to the end of a line at each match of
+    // another.
+    let flags = flags.into_iter().flat_map(|(program, flag)| {
+        compiled([(&format!(r"\b(?:{program})(?:\.exe)? (?:[^\r\n|;]*? )?{flag}"), After(|_, _| true))])
+    });
+    let others = compiled([
         (
-            r#"(?:\bcurl (?:[^\r\n|;]*? )?(?:-u|-U|--user)[ =]*["']?[^ \t\r\n:]+:["']?|-pass(?:in|out)? pass:|\bnet user [^ \t\r\n]+ |\bhtpasswd -c?b[A-Za-z]* [!-~]+ [!-~]+ | -U ?[A-Za-z0-9_]+%)([^ \t\r\n"'/][^ \t\r\n"']*)|\becho ["']?([^|\r\n]+?)["']? *\| *(?:sudo -S|chpasswd|passwd|docker login)"#,
+            r#"\bcurl (?:[^\r\n|;]*? )?(?:-u|-U|--user)[ =]*["']?[^ \t\r\n:]+:["']?([^ \t\r\n"'/][^ \t\r\n"']*)"#,
             Inside(|value| !is_stand_in(value)),
         ),
-        (&flags, After(|_, _| true)),
-    ])
+        (
+            r#"(?:-pass(?:in|out)? pass:|\bnet user [^ \t\r\n]+ |\bhtpasswd -c?b[A-Za-z]* [!-~]+ [!-~]+ | -U ?[A-Za-z0-9_]+%)([^ \t\r\n"'/][^ \t\r\n"']*)"#,
+            Inside(|value| !is_stand_in(value)),
+        ),
+        (
+            r#"\becho ["']?([^|\r\n]+?)["']? *\| *(?:sudo -S|chpasswd|passwd|docker login)"#,
+            Inside(|value| !is_stand_in(value)),
+        ),
+    ]);
+    flags.chain(others).collect()
 }
 
 fn named() -> Vec<Rule> {
