@@ -60,7 +60,7 @@ static FAMILIES: [Family; 4] = [
 #[rustfmt::skip]
 const NAME_CUES: &[&str] = &[
     "pass", "pw", "psk", "secret", "token", "key", "auth", "credential", "signature", "cookie", "sess", "identified",
-    "securestring", "sig=", "sk=", "sk:", "sk\"", "密", "钥", "鑰", "口令", "令牌", "授权码", "验证码",
+    "securestring", "sig", "sk", "密", "钥", "鑰", "口令", "令牌", "授权码", "验证码",
 ];
 
 fn compiled<const N: usize>(rules: [(&str, Secret); N]) -> Vec<Rule> {
