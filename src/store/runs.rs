@@ -148,7 +148,6 @@ pub fn list(home: &Home) -> Vec<ListedRun> {
 /// A run being written. The default one saves nothing.
 #[derive(Debug, Default)]
 pub struct Run {
-    id: Option<String>,
     file: Option<Mutex<File>>,
     earlier: HashMap<String, Value>,
 }
@@ -163,7 +162,7 @@ impl Run {
             && file.try_lock().is_ok()
         {
             file.write_all(b"\n").context("can't add to the saved run")?;
-            return Ok(Self { id: Some(last.id), file: Some(file.into()), earlier: last.samples });
+            return Ok(Self { file: Some(file.into()), earlier: last.samples });
         }
         Self::start(home, header)
     }
@@ -183,13 +182,9 @@ impl Run {
             file.lock().map(|()| file)
         };
         let file = create().with_context(|| format!("can't write to {}", home.join("runs").display()))?;
-        let run = Self { id: Some(id), file: Some(file.into()), earlier: HashMap::new() };
+        let run = Self { file: Some(file.into()), earlier: HashMap::new() };
         run.append(&Line::Run { format: 1, started_at: format!("{now:.0}"), header })?;
         Ok(run)
-    }
-
-    pub fn id(&self) -> Option<&str> {
-        self.id.as_deref()
     }
 
     /// How many samples an interrupted run left.
@@ -227,8 +222,8 @@ impl Run {
     fn append(&self, line: &Line) -> Result<()> {
         let Some(file) = &self.file else { return Ok(()) };
         let text = serde_json::to_string(line)? + "\n";
-        let written = locked(file).write_all(text.as_bytes());
-        written
+        locked(file)
+            .write_all(text.as_bytes())
             .map_err(|error| hinted(format!("can't save the run: {error}"), "check that the disk has room"))
     }
 }
