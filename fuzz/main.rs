@@ -3,7 +3,7 @@
 #![cfg_attr(fuzzing, no_main)]
 
 mod checks;
-#[path = "../it/transform/structure.rs"]
+#[path = "../tests/it/transform/structure.rs"]
 mod structure;
 
 #[cfg(fuzzing)]
@@ -15,10 +15,11 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     CHECK(input);
 });
 
-#[test]
-fn every_seed_passes_its_check() {
+#[cfg(not(fuzzing))]
+#[cfg_attr(test, test)]
+fn main() {
     for (parser, check) in checks::ALL {
-        let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fuzz/seeds").join(parser);
+        let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("fuzz/seeds").join(parser);
         for seed in folder.read_dir().unwrap() {
             let seed = seed.unwrap().path();
             println!("{}", seed.display());
