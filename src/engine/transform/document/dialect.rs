@@ -10,6 +10,10 @@ const PUNCTUATION: &str = ":：。，！？、；“”（）《》「」【】"
 
 pub fn as_commonmark(source: &str) -> String {
     let mut copy = source.to_owned();
+    // The parser takes a lone CR for the end of a line in some places only.
+    for (at, _) in source.match_indices('\r').filter(|(at, _)| !source[at + 1..].starts_with('\n')) {
+        overwrite(&mut copy, at, "\n");
+    }
     let mut line_end = 0;
     for line in source.split_inclusive('\n') {
         line_end += line.len();
