@@ -77,7 +77,9 @@ fn json(text: &str) -> Found<'_> {
     let mut values = serde_json::Deserializer::from_str(text).into_iter::<Value>();
     let calls = match (values.next()?.ok()?, named) {
         (arguments, Some((name, _))) => vec![(name.to_owned(), arguments)],
-        (Value::Array(list), None) if !list.is_empty() => list.iter().map(json_call).collect::<Option<_>>()?,
+        (Value::Array(list), None) if !list.is_empty() => {
+            list.iter().map(json_call).collect::<Option<_>>()?
+        }
         (value, None) => vec![json_call(&value)?],
     };
     Some((calls, &text[values.byte_offset()..]))

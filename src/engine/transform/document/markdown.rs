@@ -20,15 +20,18 @@ pub(super) fn events(source: &str) -> impl Iterator<Item = (Event<'_>, Range<usi
         | Options::ENABLE_HEADING_ATTRIBUTES
         | Options::ENABLE_MATH
         | Options::ENABLE_GFM;
+    // The parser's own front matter would also be any section between two `---` rules.
+    let body = directive::front_matter_length(source);
     // Rustdoc and site generators supply the targets of [`Name`] and `[words][label]`, so those are links too.
-    let elsewhere = |link: BrokenLink<'_>| {
+    let elsewhere = move |link: BrokenLink<'_>| {
         let is_code = link.link_type == LinkType::Shortcut
             && link.reference.starts_with('`')
             && link.reference.ends_with('`');
-        (is_code || link.link_type == LinkType::Reference).then(|| ("".into(), "".into()))
+        // In `[1][words](target)` the second pair of brackets starts a link of its own.
+        let is_reference =
+            link.link_type == LinkType::Reference && !source[body + link.span.end..].starts_with('(');
+        (is_code || is_reference).then(|| ("".into(), "".into()))
     };
-    // The parser's own front matter would also be any section between two `---` rules.
-    let body = directive::front_matter_length(source);
     Parser::new_with_broken_link_callback(&source[body..], options, Some(elsewhere))
         .into_offset_iter()
         .map(move |(event, range)| (event, body + range.start..body + range.end))
