@@ -12,7 +12,7 @@ use super::gguf;
 use super::memory::Memory;
 use super::shell::typed_path;
 use crate::store::config::launch::{CacheType, LaunchConfig};
-use crate::store::identity;
+use crate::store::shards::Shards;
 use crate::util::has_extension;
 
 /// Deep enough for `publisher/repository/quantisation/file` and the Hugging Face cache.
@@ -50,8 +50,8 @@ impl ModelFile {
     /// Opens a model by any of its shards.
     pub fn open(path: &Path) -> Result<Self, Error> {
         let path = std::path::absolute(path).map_err(gguf::Error::Io)?;
-        let (name, first) = first_shard(&path);
-        let files = identity::shards(&first);
+        let Shards { name, files } = Shards::of(&path);
+        let first = files[0].clone();
         let size_bytes = files.iter().try_fold(0, |sum, file| match file.metadata() {
             Ok(metadata) if metadata.is_file() => Ok(sum + metadata.len()),
             Ok(_) => Err(Error::Header(gguf::Error::NotGguf)),
@@ -92,19 +92,6 @@ impl ModelFile {
     }
 }
 
-/// The model's name and its first file: `NAME.gguf`, or `NAME-00001-of-0000N.gguf`.
-fn first_shard(path: &Path) -> (String, PathBuf) {
-    let stem = path.file_stem().unwrap_or_default().to_string_lossy();
-    let number = |digits: &str| digits.parse::<u32>().ok().filter(|number| digits.len() == 5 && *number > 0);
-    let split = stem.rsplit_once("-of-").and_then(|(rest, count)| {
-        let (name, index) = rest.rsplit_once('-')?;
-        number(index).and(number(count)).map(|count| (name, count))
-    });
-    let Some((name, count)) = split else { return (stem.into_owned(), path.to_owned()) };
-    let extension = path.extension().unwrap_or_default().to_string_lossy();
-    (name.to_owned(), path.with_file_name(format!("{name}-00001-of-{count:05}.{extension}")))
-}
-
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Scan {
@@ -138,7 +125,7 @@ pub fn scan(folders: &[PathBuf], context: Option<u32>, config: &LaunchConfig) ->
     let mut seen = BTreeSet::new();
     for (root, depth) in roots {
         for path in gguf_files(&root, depth, &mut scan.unreadable) {
-            let first = first_shard(&path).1;
+            let first = Shards::of(&path).files.swap_remove(0);
             if !seen.insert(first.canonicalize().unwrap_or(first)) {
                 continue;
             }

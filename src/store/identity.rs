@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{BufRead, BufReader};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use super::shards::Shards;
 use super::{Home, atomic};
 use crate::backend::{Endpoint, ModelFacts};
 
@@ -53,7 +54,8 @@ impl Identity {
         if let Some(digest) = &model.digest {
             return Self { digest: Some(digest.clone()), source: Some(Source::Ollama), fingerprint: None };
         }
-        let files = model.file.as_deref().filter(|_| endpoint.is_loopback()).map(shards).unwrap_or_default();
+        let local = model.file.as_deref().filter(|_| endpoint.is_loopback());
+        let files = local.map(|file| Shards::of(file).files).unwrap_or_default();
         let Some(stamp) = stamp(&files) else {
             let weak = (!model.traits.is_empty()).then(|| sha256_hex(&model.traits));
             return Self {
@@ -75,16 +77,6 @@ impl Identity {
         let fingerprint = Some(sha256_hex(format!("{} {stamp}", model.traits)));
         Self { source: digest.as_ref().map(|_| Source::Gguf), digest, fingerprint }
     }
-}
-
-/// All the files of a model, given its first: `NAME-00001-of-0000N.gguf` has N.
-pub fn shards(first: &Path) -> Vec<PathBuf> {
-    let name = first.file_name().unwrap_or_default().to_string_lossy();
-    let sharded = name.rsplit_once("-00001-of-").and_then(|(stem, rest)| {
-        let count: u16 = rest.strip_suffix(".gguf")?.parse().ok()?;
-        Some((1..=count).map(|n| first.with_file_name(format!("{stem}-{n:05}-of-{rest}"))).collect())
-    });
-    sharded.unwrap_or_else(|| vec![first.into()])
 }
 
 fn stamp(files: &[PathBuf]) -> Option<String> {

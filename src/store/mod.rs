@@ -11,6 +11,7 @@ mod profile;
 pub mod proxy_port;
 pub mod runs;
 pub mod segments;
+pub mod shards;
 pub mod stats;
 pub mod text;
 pub mod toml_text;

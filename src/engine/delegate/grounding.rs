@@ -10,7 +10,8 @@ use crate::util::{collapse_whitespace, first_chars};
 /// What an answer may add to the material's words.
 const SMALL_WORDS: &str = "yes no not none never true false an the it its they he she we you there this that these is are was \
     were be does do did can will to of in on at by for from with and or if when after before because about only every all \
-    use run set";
+    use run set approximately roughly around nearly almost exactly up over under within less more than each per once \
+    twice usually currently";
 const SMALL_CHARS: &str = "是的不否有没能可以会了在为因由于需要对和与或应该已经";
 const MONTHS: &str = "January February March April June July August September October November December";
 /// An answer up to this long is a name or a term, not a sentence in the model's own words.
@@ -190,6 +191,7 @@ mod tests {
             "张伟",
             "是的",
             "30 seconds",
+            "Approximately 30 seats",
         ] {
             assert!(!known.is_invented_answer(answer), "{answer}");
         }
