@@ -53,14 +53,13 @@ def document(size: int, dice: random.Random) -> str:
 class Cost(NamedTuple):
     seconds: float
     cpu_seconds: float
-    megabytes: float
 
 
 def cost(process: subprocess.Popen[bytes], seconds: Callable[[], float]) -> Cost:
     _, status, usage = os.wait4(process.pid, 0)
     if status != 0:
         raise SystemExit("dsh-bench failed")
-    return Cost(seconds(), usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+    return Cost(seconds(), usage.ru_utime + usage.ru_stime)
 
 
 def command_line(program: list[str], folder: Path, source: str) -> Cost:
@@ -117,8 +116,8 @@ def cold_and_cached(
 
 
 def cell(costs: tuple[Cost, ...]) -> str:
-    seconds, cpu_seconds, megabytes = map(statistics.median, zip(*costs, strict=True))
-    return f"{seconds * 1000:,.0f} ms ({cpu_seconds * 1000:,.0f} ms of CPU, {megabytes:.0f} MB)"
+    seconds, cpu_seconds = map(statistics.median, zip(*costs, strict=True))
+    return f"{seconds * 1000:,.0f} ms ({cpu_seconds * 1000:,.0f} ms of CPU)"
 
 
 def report(program: list[str], repeats: int) -> None:

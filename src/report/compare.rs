@@ -84,6 +84,7 @@ fn amount(unit: Unit, reading: &Reading) -> (String, String) {
         Unit::Share => "%",
         Unit::TokPerSec => " tok/s",
         Unit::Tokens => " tokens",
+        Unit::Lines if value == 1.0 => " line",
         Unit::Lines => " lines",
     };
     let interval = reading.interval.map(|e| format!("({}–{}, n={})", digits(e.low), digits(e.high), e.n));

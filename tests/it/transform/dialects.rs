@@ -139,3 +139,11 @@ fn a_blank_page_of_a_site_comes_along() {
     bench.run(translate(&["site", "--out", "out"])).ok();
     assert_eq!(bench.read("out/blank.html"), "\r\n");
 }
+
+#[test]
+fn a_link_keeps_its_target_beside_other_square_brackets() {
+    for source in ["See [1][the guide](guide.md) first\n", "See [the cell a[0][1] here](guide.md) first\n"] {
+        let result = spliced(source, Format::Markdown, str::to_ascii_uppercase).text;
+        assert!(result.starts_with("SEE") && result.ends_with("](guide.md) FIRST\n"), "{result}");
+    }
+}

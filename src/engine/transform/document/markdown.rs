@@ -27,10 +27,10 @@ pub(super) fn events(source: &str) -> impl Iterator<Item = (Event<'_>, Range<usi
         let is_code = link.link_type == LinkType::Shortcut
             && link.reference.starts_with('`')
             && link.reference.ends_with('`');
-        // In `[1][words](target)` the second pair of brackets starts a link of its own.
-        let is_reference =
-            link.link_type == LinkType::Reference && !source[body + link.span.end..].starts_with('(');
-        (is_code || is_reference).then(|| ("".into(), "".into()))
+        // A guess must not take the place of a real link: `[1][words](target)`, `[see a[0][1]](target)`.
+        let after = &source[body + link.span.end..];
+        let hides_link = after.starts_with('(') || after.matches(['[', ']']).next() == Some("]");
+        (is_code || link.link_type == LinkType::Reference && !hides_link).then(|| ("".into(), "".into()))
     };
     Parser::new_with_broken_link_callback(&source[body..], options, Some(elsewhere))
         .into_offset_iter()
