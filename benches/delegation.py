@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 import stub
-from mcp_client import Client
+from mcp_stdio import Client
 from serving import ROOT, machine
 
 Json = dict[str, Any]

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import stub
-from mcp_client import Client
+from mcp_stdio import Client
 from serving import ROOT, machine
 
 # The name of each input, its number of files, and the bytes of each.
