@@ -123,8 +123,10 @@ fn segmenting(source: &str, format: Format) {
         markup.sort_unstable();
         markup
     };
-    // Attributes, formulas, alerts and undefined references are markup in some dialects and text in others.
-    if format == Format::Html || !["{", "$", "[!", "]["].iter().any(|mark| source.contains(mark)) {
+    // Dialects disagree on what is front matter, an attribute, a formula, an alert or a reference.
+    let is_ambiguous =
+        source.starts_with("---") || ["{", "$", "[!", "]["].iter().any(|mark| source.contains(mark));
+    if format == Format::Html || !is_ambiguous {
         assert_eq!(markup(source), markup(&garbled), "{garbled}");
     }
 }
