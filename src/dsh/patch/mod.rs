@@ -75,8 +75,10 @@ impl Patch {
         let rows = yaml::parse(&text).map_err(Error::Syntax)?;
         let not_a_row = rows.as_array().ok_or(Error::NotAList)?.iter().position(|row| !row.is_object());
         let patch = Self { root: Node::parse(&text)?, rows, text };
-        not_a_row.map_or(Ok(()), |index| Err(Error::NotARow(patch.line_of(&[index]))))?;
-        Ok(patch)
+        match not_a_row {
+            Some(index) => Err(Error::NotARow(patch.line_of(&[index]))),
+            None => Ok(patch),
+        }
     }
 
     pub fn text(&self) -> &str {

@@ -2,6 +2,8 @@
 
 use unicode_segmentation::UnicodeSegmentation;
 
+use crate::util::first_chars;
+
 const ABBREVIATIONS: [&str; 9] = ["e.g.", "i.e.", "vs.", "cf.", "dr.", "mr.", "ms.", "no.", "approx."];
 
 /// The most whole sentences that fit in `limit` characters, and the first one whatever its length.
@@ -26,7 +28,7 @@ pub fn shorten(text: &str, limit: usize) -> &str {
 /// The first line, up to `limit` characters, with an ellipsis if there is more.
 pub fn opening(text: &str, limit: usize) -> String {
     let text = text.trim();
-    let start: String = text.lines().next().unwrap_or_default().chars().take(limit).collect();
+    let start = first_chars(text.lines().next().unwrap_or_default(), limit).to_owned();
     if start.len() < text.len() { start + "…" } else { start }
 }
 
